@@ -1,0 +1,42 @@
+"""Model-based reinforcement learning that is accurate only where the decision depends on it.
+
+Each public name loads on first use, so that work on finite MDPs never imports JAX.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "errors",
+    "train": "api.training",
+    "TrainConfig": "deep.config",
+    "load_policy": "api.saved",
+    "load_model": "api.saved",
+    "play": "api.saved",
+    "MDP": "tabular.mdp",
+    "read_mdp": "api.models",
+    "solve": "tabular.planning",
+    "evaluate": "tabular.planning",
+    "Simulator": "tabular.learning",
+    "probe": "api.learning",
+    "read_log": "api.learning",
+    "learn_from_log": "api.learning",
+    "budget": "api.learning",
+}
+_MODULES = {"losses": "deep.losses", "exact": "exact", "examples": "tabular.examples"}
+
+__all__ = sorted([*_HOMES, *_MODULES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

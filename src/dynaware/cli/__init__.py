@@ -1,0 +1,40 @@
+"""The `dynaware` command. Each subcommand is a module here with `main(argv) -> exit status`."""
+
+import sys
+from importlib import import_module
+
+from dynaware import __version__
+from dynaware.errors import InputError, unknown
+
+COMMANDS = {
+    "train": "train a policy on a Gymnasium environment, with a learned model",
+    "play": "run a saved policy",
+    "solve": "plan in a known finite MDP, with a bound on the error",
+    "probe": "learn a policy by sampling a simulator, and say how far to trust it",
+    "learn": "the same from a log of transitions",
+    "budget": "how many samples a target accuracy needs",
+    "exact": "policy-aware model learning with exact gradients on a finite MDP",
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Exit status: 0 for success, 2 for bad input, 1 for anything else."""
+    name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name == "--version":
+        print(f"dynaware {__version__}")
+        return 0
+    if name in ("-h", "--help"):
+        print("usage: dynaware COMMAND [--help]\n")
+        print("\n".join(f"  {command:10} {job}" for command, job in COMMANDS.items()))
+        return 0
+    try:
+        if name not in COMMANDS:
+            raise unknown("command", name, COMMANDS)
+        # Only the chosen command is imported, so each pays for its own libraries alone.
+        return import_module(f"{__name__}.{name}").main(rest)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 1

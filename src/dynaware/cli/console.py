@@ -1,0 +1,48 @@
+"""Flags in; results and progress out."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import tyro
+
+from dynaware.results import Result
+
+T = TypeVar("T")
+
+
+def parse(flags: Callable[..., T], command: str, argv: list[str]) -> T:
+    """Fill the dataclass `flags` from `argv`. Fields of nested dataclasses become plain flags."""
+    config = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
+    return tyro.cli(flags, prog=f"dynaware {command}", args=argv, config=config)
+
+
+def show(result: Result, as_json: bool) -> None:
+    print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result.summary())
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float, float, str], None]]:
+    """Yield `report(done, total, note)`, which draws on standard error."""
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
+
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        *Progress.get_default_columns()[1:],
+        TextColumn("{task.fields[note]}", markup=False),
+        console=Console(stderr=True),
+    )
+    task = bar.add_task(label, note="")
+
+    def report(done: float, total: float, note: str) -> None:
+        # Starting late keeps an empty bar from standing above a refusal of the input.
+        bar.start()
+        bar.update(task, completed=done, total=total, note=note)
+
+    try:
+        yield report
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,34 @@
+"""Finds the user's own code from a `module:name` reference."""
+
+import os
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from dynaware.errors import InputError
+
+
+def user_module(name: str) -> ModuleType:
+    """Import `name`, looking in the current folder as `python -m` would."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    dotted = name.removesuffix(".py").replace("/", ".").lstrip(".")
+    try:
+        return import_module(dotted)
+    except (ModuleNotFoundError, ValueError) as error:
+        raise InputError(
+            f"Cannot import {name!r}: {error}. Run from the folder that holds the module, "
+            "or install what is missing."
+        ) from error
+
+
+def user_object(reference: str) -> Any:
+    """The object that `module:name` refers to."""
+    module_name, _, name = reference.rpartition(":")
+    if not module_name or not name:
+        raise InputError(f"{reference!r} is not of the form module:name, such as my_code:step.")
+    module = user_module(module_name)
+    if not hasattr(module, name):
+        raise InputError(f"{module_name!r} defines no {name!r}. Check the name after the colon.")
+    return getattr(module, name)
