@@ -86,6 +86,7 @@ class Workers:
             workers = cpu_count()
         self.count: int = workers
         self._idle: list[Any] = []
+        self._waiting: deque[Any] = deque()
         self._owns_connection = ray is not None and _connect(ray)
         self._on_cluster = ray is not None
 
@@ -99,15 +100,20 @@ class Workers:
             sys.modules["ray"].shutdown()
 
     def run(self, jobs: Mapping[Any, Job]) -> Iterator[Outcome]:
+        self._waiting = waiting = deque(jobs)
         if self._on_cluster:
-            return _run_on_cluster(jobs)
+            return _run_on_cluster(jobs, waiting)
         if self.count == 1:
-            return (_attempt(name, job) for name, job in jobs.items())
-        return self._run_in_processes(jobs)
+            return _run_here(jobs, waiting)
+        return self._run_in_processes(jobs, waiting)
 
-    def _run_in_processes(self, jobs: Mapping[Any, Job]) -> Iterator[Outcome]:
+    def drain(self) -> None:
+        """Start no more jobs of the current run. Those under way finish and are yielded."""
+        self._waiting.clear()
+
+    def _run_in_processes(self, jobs: Mapping[Any, Job], waiting: deque[Any]) -> Iterator[Outcome]:
         # Each worker is a pool of its own, so a death is traced to one job and breaks no other.
-        waiting, retried = deque(jobs), set()
+        retried = set()
         running: dict[Future[bytes], tuple[Any, Any]] = {}
 
         def fill() -> None:
@@ -131,7 +137,7 @@ class Workers:
                     outcome = Outcome(name, error=JobError(_DIED))
                 else:
                     retried.add(name)
-                    waiting.append(name)
+                    waiting.appendleft(name)
                 fill()
                 if outcome is not None:
                     yield outcome
@@ -141,6 +147,12 @@ class Workers:
 
 
 _DIED = "its process died on every try (a crash in native code, or too little memory)"
+
+
+def _run_here(jobs: Mapping[Any, Job], waiting: deque[Any]) -> Iterator[Outcome]:
+    while waiting:
+        name = waiting.popleft()
+        yield _attempt(name, jobs[name])
 
 
 def _attempt(name: Any, job: Job) -> Outcome:
@@ -228,17 +240,20 @@ def _connect(address: str) -> bool:
     return True
 
 
-def _run_on_cluster(jobs: Mapping[Any, Job]) -> Iterator[Outcome]:
+def _run_on_cluster(jobs: Mapping[Any, Job], waiting: deque[Any]) -> Iterator[Outcome]:
     import ray
 
     # Ray runs a task again elsewhere when its process or its whole node is lost.
     task = ray.remote(num_cpus=1, max_retries=3)(_attempt_on_node)
     sources, version = ray.put(_user_sources()), metadata.version("dynaware")
-    running = {
-        task.remote(name, _pack(name, job), sources, version): name for name, job in jobs.items()
-    }
+    running: dict[Any, Any] = {}
     try:
-        while running:
+        while running or waiting:
+            # More jobs than cores keeps every core busy, and asks an autoscaler for more nodes.
+            room = 2 * max(ray.cluster_resources().get("CPU", 0), 1)
+            while waiting and len(running) < room:
+                name = waiting.popleft()
+                running[task.remote(name, _pack(name, jobs[name]), sources, version)] = name
             (ready,), _ = ray.wait(list(running))
             name = running.pop(ready)
             try:

@@ -88,3 +88,14 @@ def test_a_job_that_cannot_travel_is_refused_with_the_cure(pool):
 def test_what_a_job_prints_stays_off_standard_output(capsys):
     list(run_jobs({"chatty": partial(print, "hello")}, workers=1))
     assert capsys.readouterr() == ("", "hello\n")
+
+
+@pytest.mark.parametrize(("count", "started"), [(1, 1), (2, 3)])
+def test_draining_hands_in_the_jobs_under_way_and_starts_no_more(pool, count, started):
+    workers = pool if count == 2 else Workers(1)
+    names = []
+    for outcome in workers.run(dict.fromkeys(range(10), os.getpid)):
+        names.append(outcome.name)
+        workers.drain()
+    assert sorted(names) == list(range(started))
+    assert len(list(workers.run(dict.fromkeys(range(10), os.getpid)))) == 10
