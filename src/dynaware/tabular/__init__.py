@@ -1,0 +1,1 @@
+"""Finite MDPs, on NumPy, SciPy and Numba. Nothing here imports JAX."""

@@ -1,0 +1,64 @@
+"""Compiles Numba kernels with a cache on disk, and shares their work among threads."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+def kernel(function: F) -> F:
+    """Compile `function` on first use, release the GIL in it, and keep the code for later runs.
+
+    Sums may be reordered, so that they vectorise; infinities and NaN keep their meaning. Numba
+    renews a cache only when the kernel's own file changes: call no kernel of another file.
+    """
+    jit = partial(numba.njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    try:
+        return jit(cache=True)(function)
+    except RuntimeError:  # Neither the installation nor the home folder can be written.
+        folder = _private_folder()
+    if folder is None:
+        return jit()(function)
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        return jit(cache=True)(function)
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+def _private_folder() -> Path | None:
+    """A temporary folder that only this user can write to, since a cache is code."""
+    try:
+        folder = Path(tempfile.gettempdir()) / f"dynaware-kernels-{os.getuid()}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+    except (OSError, AttributeError):
+        return None
+    private = stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid()
+    return folder if private and stat.S_IMODE(found.st_mode) == 0o700 else None
+
+
+def thread_count(work: int) -> int:
+    """How many threads pay on `work` array entries. NUMBA_NUM_THREADS caps it."""
+    return max(1, min(numba.config.NUMBA_NUM_THREADS, work // 200_000))
+
+
+def in_parallel(task: Callable[..., T], parts: Sequence[tuple[Any, ...]]) -> list[T]:
+    """`task(*part)` for each part, the first on this thread and the others on a pool."""
+    others = [_pool(os.getpid()).submit(task, *part) for part in parts[1:]]
+    return [task(*parts[0]), *(other.result() for other in others)]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, because a forked child inherits no threads."""
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="dynaware")
