@@ -1,5 +1,6 @@
 """Versioned result folders whose files appear whole or not at all."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from dynaware.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = "dynaware.json"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 PathLike = str | os.PathLike[str]
 
@@ -30,7 +32,11 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, content: Any) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        scratch.write_text(_json(content), encoding="utf-8")
+
+
+def _json(content: Any) -> str:
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -51,24 +57,31 @@ def holds_results(path: PathLike) -> bool:
     return (Path(path) / MANIFEST).exists()
 
 
+def check_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise _taken(folder)
+
+
+def _taken(folder: Path) -> InputError:
+    return InputError(f"{folder} already exists and is never overwritten. Choose another --out.")
+
+
 def create_folder(path: PathLike, kind: str, **manifest: Any) -> Path:
     """Start a folder of `kind` (run, probe, ...). One that holds anything is refused."""
     folder = Path(path)
+    text = _json({"format_version": FORMAT_VERSION, "kind": kind, **manifest})
     try:
+        check_unused(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise FileExistsError
         # Exclusive creation settles a race between two processes given one folder.
-        (folder / MANIFEST).touch(exist_ok=False)
+        with (folder / MANIFEST).open("x", encoding="utf-8") as file:
+            file.write(text)
     except FileExistsError:
-        raise InputError(
-            f"{folder} already exists and is never overwritten. Choose another --out."
-        ) from None
+        raise _taken(folder) from None
     except OSError as error:
         raise InputError(
             f"Cannot create {folder}: {error.strerror}. Choose another --out."
         ) from error
-    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, "kind": kind, **manifest})
     return folder
 
 

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 
 from dynaware import __version__
-from dynaware.errors import InputError, unknown
+from dynaware.errors import InputError, RunError, unknown
 
 COMMANDS = {
     "train": "train a policy on a Gymnasium environment, with a learned model",
@@ -32,9 +32,9 @@ def main(argv: list[str] | None = None) -> int:
             raise unknown("command", name, COMMANDS)
         # Only the chosen command is imported, so each pays for its own libraries alone.
         return import_module(f"{__name__}.{name}").main(rest)
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
+    except (InputError, RunError) as error:
+        print(f"error: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as stop:
+        print("Interrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
         return 1

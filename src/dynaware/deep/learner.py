@@ -1,0 +1,142 @@
+"""The host's side of learning: feeds transitions to the compiled updates, and keeps the metrics."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from dynaware.deep import diagnostics
+from dynaware.deep.acting import Actor
+from dynaware.deep.config import TrainConfig
+from dynaware.deep.history import History
+from dynaware.deep.losses import Loss
+from dynaware.deep.replay import Replay, filled_replay, pack
+from dynaware.deep.scales import Moments
+from dynaware.deep.updates import Agent, Schedule, run_stretch
+from dynaware.envs.spaces import Spaces
+from dynaware.errors import RunError
+
+CURES = {
+    "reward": "--critic-rate",
+    "dynamics": "--model-rate, or check a loss or model of your own",
+    "critic": "--critic-rate",
+    "actor": "--actor-rate",
+}
+"""Each network, in the order in which a fault spreads, and what to lower if it diverges."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """All that a learner has made of the first `seen` transitions. A checkpoint holds one."""
+
+    agent: Agent
+    moments: Moments
+    seen: int = 0
+    updates: int = 0
+    model_updates: int = 0
+    update_seconds: float = 0.0
+    metrics: list[dict[str, Any]] = field(default_factory=list)
+    dimensions: dict[str, list[float]] = field(default_factory=dict)
+
+
+class Learner:
+    """What it learns is a function of the seed and the history alone, so a run can be resumed."""
+
+    def __init__(
+        self, config: TrainConfig, spaces: Spaces, loss: Loss | None, progress: Progress
+    ) -> None:
+        self.config, self.spaces, self.progress = config, spaces, progress
+        self.schedule = Schedule.of(config, loss, progress.agent.planner.on_policy)
+        self.replay: Replay | None = None
+        self.compiled: Any = None
+        self.compile_seconds = 0.0
+        self.gathered: dict[str, list[np.ndarray]] = defaultdict(list)
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(
+            self.progress.agent.planner.policy, self.progress.moments.scales(), self.spaces
+        )
+
+    def absorb(self, history: History, until: int) -> None:
+        """Take in the first transitions with no updates."""
+        records = history.records
+        moments = Moments.start(records["obs"][0]).add(records[:until])
+        self.progress = replace(self.progress, moments=moments, seen=until)
+
+    def compile(self, capacity: int) -> None:
+        """Build the program before the first step, so that a fault in it costs no steps."""
+        started, stretch = time.perf_counter(), self.config.stretch
+        columns = 2 * self.spaces.obs_size + self.spaces.action_size + 3
+        new = np.zeros((stretch, columns), np.float32), *np.zeros((2, stretch), np.int32)
+        replay = jax.eval_shape(lambda: filled_replay(new[0][:0], new[1][:0], new[2][:0], capacity))
+        arguments = self._arguments(replay, new, self.progress.moments)
+        self.compiled = run_stretch.lower(self.schedule, *arguments).compile()
+        self.compile_seconds = time.perf_counter() - started
+
+    def learn(self, history: History) -> None:
+        """One stretch of updates, on the next stretch of the history."""
+        old = self.progress
+        seen = old.seen + self.config.stretch
+        if self.replay is None:
+            self.replay = filled_replay(*self._rows(history, slice(old.seen)), history.capacity)
+        moments = old.moments.add(history.records[old.seen : seen])
+        arguments = self._arguments(
+            self.replay, self._rows(history, slice(old.seen, seen)), moments
+        )
+        started = time.perf_counter()
+        agent, self.replay, losses, measured = self.compiled(*arguments)
+        losses = {name: np.asarray(values) for name, values in losses.items()}
+        seconds = time.perf_counter() - started
+        _check_finite(losses, seen - history.brought)
+        for name, values in [*losses.items(), *measured.items()]:
+            self.gathered[name].append(np.asarray(values))
+        rounds = self.schedule.rounds
+        self.progress = replace(
+            old,
+            agent=agent,
+            moments=moments,
+            seen=seen,
+            updates=old.updates + rounds * self.schedule.planner_updates,
+            model_updates=old.model_updates + rounds * self.schedule.model_updates,
+            update_seconds=old.update_seconds + seconds,
+        )
+
+    def log(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Complete `row` with the means since the last one, and keep it."""
+        old = self.progress
+        means = {name: np.mean(values, 0, np.float64) for name, values in self.gathered.items()}
+        self.gathered.clear()
+        row = row | {"updates": old.updates}
+        row |= {f"{name}_loss": float(means[name].mean()) for name in CURES if name in means}
+        dimensions = old.dimensions
+        if "squared_error" in means:
+            row |= diagnostics.summarize(means)
+            dimensions = diagnostics.by_dimension(means)
+        self.progress = replace(old, metrics=[*old.metrics, row], dimensions=dimensions)
+        return row
+
+    def _rows(self, history: History, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        packed = pack(history.records[rows], self.progress.moments.origin, self.spaces)
+        return packed, *history.links(rows)
+
+    def _arguments(self, replay: Replay, new: tuple[Any, ...], moments: Moments) -> tuple[Any, ...]:
+        scales = jax.tree.map(lambda x: np.asarray(x, np.float32), moments.scales())
+        return self.progress.agent, replay, new, scales, np.uint32(self.config.seed)
+
+
+def _check_finite(losses: dict[str, np.ndarray], step: int) -> None:
+    broken = {
+        name: int(np.isfinite(losses[name]).argmin())
+        for name in CURES
+        if name in losses and not np.isfinite(losses[name]).all()
+    }
+    if broken:
+        name = min(broken, key=broken.__getitem__)
+        raise RunError(
+            f"The {name} network's loss stopped being finite by step {step}, though the "
+            f"environment's data were finite. Lower {CURES[name]}."
+        )

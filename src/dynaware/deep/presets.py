@@ -1,0 +1,148 @@
+"""From the settings that a user gives to a full config. Loads without JAX."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from dynaware.deep.config import SETTINGS, TrainConfig, checked
+from dynaware.envs.spaces import Spaces
+from dynaware.errors import InputError, unknown
+
+Settings = dict[str, Any]
+
+BY_PLANNER: dict[str, Settings] = {
+    "sac": {},
+    "ddpg": {"actor_rate": 3e-4},
+    "reinforce": {
+        "rollout_length": 50,
+        "model_share": 1.0,
+        "stretch": 200,
+        "updates_per_step": 0.1,
+        "batch_size": 32,
+    },
+}
+
+PAPER: Settings = {
+    "planner_depth": 1,
+    "planner_width": 64,
+    "critic_norm": "none",
+    "actor_rate": 1e-4,
+    "discount": 0.99,
+    "model_share": 1.0,
+    "model_optimizer": "sgd",
+    "order": "phased",
+    "stretch": 1000,
+    "warmup": 1000,
+}
+PAPER_DDPG: Settings = PAPER | {
+    "loss": "paml",
+    "planner": "ddpg",
+    "case": "a",
+    "actor_width": 30,
+    "critic_rate": 1e-3,
+    "target_rate": 1e-3,
+    "rollout_length": 10,
+    "loss_horizon": 1,
+    "initial_starts": 0.25,
+    "nearby_starts": 0.25,
+}
+
+
+def _paper_lqr(mle: bool) -> Settings:
+    return PAPER | {
+        "loss": "paml-per-start",
+        "planner": "reinforce",
+        "case": "b",
+        "model_kind": "linear",
+        "rollout_length": 200,
+        "initial_starts": 1.0,
+        "batch_size": 20,
+        "updates_per_step": 0.1,
+        "model_batch_size": 5,
+        "model_updates_per_step": 0.25,
+        "model_clip": 5.0,
+        "model_rate": 1e-5 if mle else 1e-4,
+        "model_rate_drops": "500,1200,1800",
+    }
+
+
+def _paper_pendulum(mle: bool) -> Settings:
+    return PAPER_DDPG | {
+        "model_kind": "bottleneck",
+        "model_width": 2,
+        "model_depth": 1,
+        "batch_size": 250,
+        "updates_per_step": 0.5,
+        "critic_updates_per_step": 5.0,
+        "model_updates_per_step": 0.5,
+        "model_rate": 1e-4 if mle else 1e-3,
+        "model_rate_drops": "5000,500000" if mle else "5000,250000,500000",
+    }
+
+
+def _paper_halfcheetah(mle: bool) -> Settings:
+    return PAPER_DDPG | {
+        "model_width": 128,
+        "model_depth": 1,
+        "batch_size": 500,
+        "stretch": 200,
+        "updates_per_step": 0.1,
+        "critic_updates_per_step": 25.0,
+        "model_updates_per_step": 0.1,
+        "model_rate": 1e-5 if mle else 1e-3,
+    }
+
+
+PRESETS: dict[str, Callable[[bool], Settings]] = {
+    "paper-lqr": _paper_lqr,
+    "paper-pendulum": _paper_pendulum,
+    "paper-halfcheetah": _paper_halfcheetah,
+}
+"""Each takes whether the loss is `mle`, which has its own rates in the paper's Table 1."""
+
+
+def _by_size(spaces: Spaces | None) -> Settings:
+    """Larger networks for larger tasks. Controls say more of a task's size than observations."""
+    if spaces is None or spaces.discrete or spaces.action_size < 3:
+        return {}
+    return {"planner_width": 128, "model_width": 128, "batch_size": 128, "warmup": 1000}
+
+
+def given_settings(settings: Settings) -> Settings:
+    """Check each setting alone, and drop those that are None."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if isinstance(given.get("env_kwargs"), dict):
+        try:
+            given["env_kwargs"] = json.dumps(given["env_kwargs"])
+        except TypeError as error:
+            raise InputError(
+                f"env_kwargs are saved as JSON: {error}. Pass a function that makes the environment."
+            ) from error
+    return {name: checked(name, value) for name, value in given.items()}
+
+
+def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
+    """Settings override the preset, which overrides the planner's defaults and the task's size."""
+    chosen = given_settings(settings)
+    if "preset" in chosen:
+        if chosen["preset"] not in PRESETS:
+            raise unknown("--preset", chosen["preset"], PRESETS)
+        chosen = PRESETS[chosen["preset"]](chosen.get("loss") == "mle") | chosen
+    defaults = {name: spec.default for name, spec in SETTINGS.items()}
+    planner = chosen.get("planner", defaults["planner"])
+    if planner == "ddpg" and spaces is not None and spaces.discrete:
+        raise InputError(
+            "DDPG differentiates through its action, which a Discrete space does not allow. "
+            "Use --planner sac or reinforce."
+        )
+    base = defaults | _by_size(spaces) | BY_PLANNER[planner] | chosen
+    following = {
+        "actor_width": base["planner_width"],
+        "model_batch_size": base["batch_size"],
+        "model_updates_per_step": base["updates_per_step"] / 2,
+        "loss_horizon": base["rollout_length"],
+        "warmup": min(base["warmup"], base["steps"] // 2),
+        # With few updates a step, a stretch must be long enough to hold some.
+        "stretch": max(base["stretch"], min(round(2 / (base["updates_per_step"] or 2)), 1000)),
+    }
+    return TrainConfig(**base | following | chosen)
