@@ -187,7 +187,9 @@ def _observed(mdp: MDP, data: Experience, available: np.ndarray) -> tuple[_Listi
 
 
 def distribution(name: str, given: Any, mdp: MDP) -> np.ndarray:
-    """From a state id, a mapping from ids, or probabilities. None is uniform."""
+    """From a state id, a mapping from ids, or probabilities. None and "uniform" are uniform."""
+    if isinstance(given, str) and given == "uniform" and given not in mdp.states.tolist():
+        given = None
     try:
         return start_distribution(given, mdp.states)
     except InputError as error:
