@@ -1,0 +1,139 @@
+"""Turns a policy, in whichever form the user holds it, into probabilities of pairs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy.sparse import issparse
+
+from dynaware.errors import InputError
+from dynaware.tabular.mdp import MDP, id_array, positions
+
+
+@dataclass(frozen=True, eq=False)
+class PairPolicy:
+    """A policy in terms of an MDP's pair numbers. It is trusted, and so the quickest to evaluate.
+
+    Give one of `pairs`, the pair taken in each state (-1 in a terminal state; a row for each step
+    if the policy changes with time), and `weights`, each pair's probability in its state.
+    """
+
+    pairs: np.ndarray | None = None
+    weights: Float[np.ndarray, "pairs"] | None = None
+
+    @property
+    def timed(self) -> bool:
+        return self.pairs is not None and self.pairs.ndim == 2
+
+    def probabilities(self, num_pairs: int, step: int = 0) -> Float[np.ndarray, "pairs"]:
+        """The probability of each pair in its state."""
+        if self.pairs is None:
+            return np.asarray(self.weights, dtype=float)
+        taken = self.pairs[step] if self.timed else self.pairs
+        return np.bincount(taken[taken >= 0], minlength=num_pairs).astype(float)
+
+
+def read_policy(mdp: MDP, policy: Any, horizon: int | None = None) -> PairPolicy:
+    """Check `policy` against `mdp`. `evaluate` lists the forms."""
+    if isinstance(policy, PairPolicy):
+        return policy
+    if isinstance(policy, str) and policy == "uniform":
+        return PairPolicy(weights=1 / np.diff(mdp.first_pair)[mdp.pair_state])
+    if hasattr(policy, "columns") and "state" in _names(policy):
+        from dynaware.formats.policies import read_policy_table
+
+        return read_policy_table(policy, mdp)
+    if hasattr(policy, "policy") and hasattr(policy, "states"):
+        if not np.array_equal(policy.states, mdp.states):
+            return read_policy(mdp, dict(zip(policy.states.tolist(), policy.policy, strict=True)))
+        policy = policy.policy
+    if hasattr(policy, "items") and not hasattr(policy, "columns"):
+        entries = [
+            (state, action, chance)
+            for state, choice in policy.items()
+            for action, chance in (choice.items() if isinstance(choice, Mapping) else [(choice, 1)])
+        ]
+        state, action, chance = zip(*entries, strict=True) if entries else ((), (), ())
+        return from_entries(mdp, positions(state, mdp.states, "state"), id_array(action), chance)
+
+    table = _as_array(policy, mdp)
+    by_action = table.shape == (mdp.num_states, mdp.num_actions)
+    if table.shape == (horizon, mdp.num_states) and not (by_action and table.dtype.kind == "f"):
+        state = np.tile(np.arange(mdp.num_states), len(table))
+        return PairPolicy(find_pairs(mdp, state, table.ravel()).reshape(table.shape))
+    if by_action and table.dtype.kind in "biuf":
+        state, action = np.nonzero(table)
+        return from_entries(mdp, state, mdp.actions[action], table[state, action])
+    if table.shape == (mdp.num_states,):
+        return PairPolicy(find_pairs(mdp, np.arange(mdp.num_states), table))
+    raise InputError(
+        f"The policy has shape {table.shape}. Give one action for each of the {mdp.num_states} "
+        f"states, probabilities of shape {(mdp.num_states, mdp.num_actions)}, a mapping from "
+        'states to actions, "uniform", or with a horizon a row of actions for each step.'
+    )
+
+
+def from_entries(mdp: MDP, state: np.ndarray, action: np.ndarray, chance: Any) -> PairPolicy:
+    """The policy that takes the id `action[i]` at position `state[i]` with `chance[i]`."""
+    try:
+        chance = np.asarray(chance, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError("The policy's probabilities must be numbers.") from None
+    used = (chance != 0) & ~mdp.terminal[state]
+    state, chance = state[used], chance[used]
+    pairs = find_pairs(mdp, state, action[used])
+    total = np.bincount(state, np.where(chance > 0, chance, np.nan), mdp.num_states)
+    for wrong in np.flatnonzero(~mdp.terminal & ~(np.abs(total - 1) <= 1e-3))[:1]:
+        if total[wrong] == 0 and np.diff(mdp.first_pair)[wrong] > 0:
+            raise InputError(f"The policy gives no action for state {mdp.states[wrong]}. Add one.")
+        raise InputError(
+            f"The policy's probabilities in state {mdp.states[wrong]} are "
+            f"{chance[state == wrong][:8].tolist()}. They must be positive and sum to 1."
+        )
+    if len(pairs) > np.count_nonzero(total):
+        return PairPolicy(weights=np.bincount(pairs, chance / total[state], mdp.num_pairs))
+    taken = np.full(mdp.num_states, -1, np.int32)
+    taken[state] = pairs
+    return PairPolicy(taken)
+
+
+def find_pairs(mdp: MDP, state: np.ndarray, action: np.ndarray) -> np.ndarray:
+    """The pair of each state position and action id; -1 where the state is terminal."""
+    acting = ~mdp.terminal[state]
+    state, action = state[acting], action[acting]
+    numbered = mdp.actions.dtype.kind in "iu" and action.dtype.kind in "iu"
+    if numbered and np.array_equal(mdp.actions, np.arange(mdp.num_actions)):
+        code = np.where((action >= 0) & (action < mdp.num_actions), action, -1).astype(np.int64)
+    else:
+        code = positions(action, mdp.actions, "action")
+    keys = mdp.pair_state.astype(np.int64) * mdp.num_actions + mdp.pair_action
+    wanted = state.astype(np.int64) * mdp.num_actions + code
+    found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    for wrong in np.flatnonzero((keys[found] != wanted) | (code < 0))[:1]:
+        offered = mdp.actions[mdp.pair_action[mdp.pair_state == state[wrong]]]
+        raise InputError(
+            f"The policy takes action {action[wrong]} in state {mdp.states[state[wrong]]}, where "
+            f"it is not available. Choose from: {', '.join(map(str, offered[:20]))}."
+        )
+    pairs = np.full(len(acting), -1, np.int32)
+    pairs[acting] = found
+    return pairs
+
+
+def _names(frame: Any) -> list[str]:
+    return [] if callable(frame.columns) else [str(name).lower() for name in frame.columns]
+
+
+def _as_array(policy: Any, mdp: MDP) -> np.ndarray:
+    if issparse(policy):
+        return policy.toarray()
+    if isinstance(policy, list | tuple) and mdp.actions.dtype == object:
+        ids = id_array(policy)  # Actions that are tuples must not become a second axis.
+        if not any(isinstance(item, list | np.ndarray) for item in policy):
+            return ids
+    try:
+        return np.asarray(policy)
+    except ValueError:
+        raise InputError("The policy's rows differ in length. Give a regular array.") from None
