@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import rel_entr, softmax
 
 import dynaware as dw
+from dynaware.errors import RunError
 from dynaware.tabular.experience import Experience, blank_model, tally
 from dynaware.tabular.learning.sampling import sample_model
 
@@ -274,5 +275,5 @@ def test_sizes_past_the_limits_are_refused():
 
 
 def test_a_diverging_fit_is_reported():
-    with pytest.raises(dw.InputError, match=r"not finite in iteration 1\. Lower model_rate"):
+    with pytest.raises(RunError, match=r"not finite in iteration 1\. Lower model_rate"):
         dw.exact.train(THREE, loss="kl", preset="paper", model_rate=100)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from scipy import linalg, optimize, sparse
 
+from dynaware.errors import RunError
 from dynaware.exact.gradients import Evaluation, evaluate
 from dynaware.exact.problems import Problem, assess
 
@@ -197,7 +198,7 @@ def _least_deviations(
     fits = [optimize.LinearConstraint(matrix, wanted / height, wanted / height)]
     solution = optimize.milp(misfit, constraints=fits, bounds=box)
     if not solution.success:
-        raise RuntimeError(f"The linear program for w* failed: {solution.message}")
+        raise RunError(f"The linear program for w* failed: {solution.message}")
     if shortest:
         length = np.concatenate(
             [np.tile(np.minimum(scale.max() / scale, 1e6), 2), np.zeros(2 * rows)]

@@ -12,6 +12,7 @@ Case = Literal["a", "b", "c"]
 Planner = Literal["gradient", "value-iteration"]
 Optimizer = Literal["adam", "gradient"]
 Projection = Literal["ball", "sphere"]
+Reward = Literal["known", "learned"]
 StepRule = Literal["auto", "theorem"]
 
 
@@ -31,8 +32,8 @@ class ExactConfig:
     """Limit the Euclidean norm of the model's parameters."""
     rank: int | None = None
     """Limit the model to mixtures of this many next-state distributions."""
-    learn_reward: bool = False
-    """Learn the reward too. PAML can then match any gradient without any dynamics."""
+    reward_model: Reward = "known"
+    """With a learned reward, PAML can match any gradient without any dynamics."""
     model_steps: int = 20
     """Optimiser steps on the model in each iteration."""
     model_rate: float = 0.03
@@ -42,8 +43,7 @@ class ExactConfig:
     projection: Projection = "ball"
     """Keep the norm at most max-norm (ball) or exactly max-norm (sphere)."""
     policy_step: float | StepRule = "auto"
-    """The step of the policy gradient. auto: the first gradient would move no logit by more than
-    0.5. theorem: 1/beta, the step of Theorem 4."""
+    """auto scales the step to the first gradient; theorem is 1/beta, the step of Theorem 4."""
     policy_limit: float | None = None
     """Keep each policy parameter between minus this and this."""
     theory: bool = False
@@ -54,7 +54,13 @@ class ExactConfig:
     def __post_init__(self) -> None:
         if not isinstance(self.loss, str):
             raise InputError(f"loss is {self.loss!r}. Give a name, such as 'paml'.")
-        for name, choices in (("case", Case), ("optimizer", Optimizer), ("projection", Projection)):
+        named = {
+            "case": Case,
+            "reward_model": Reward,
+            "optimizer": Optimizer,
+            "projection": Projection,
+        }
+        for name, choices in named.items():
             if getattr(self, name) not in get_args(choices):
                 raise unknown(name, getattr(self, name), get_args(choices))
         if self.planner not in (None, *get_args(Planner)):
@@ -126,7 +132,7 @@ PRESETS = {
     "default": ExactConfig(),
     # Appendix C.2 of the paper, with what its published code adds.
     "paper": ExactConfig(
-        learn_reward=True,
+        reward_model="learned",
         model_steps=200,
         model_rate=0.001,
         optimizer="gradient",

@@ -9,7 +9,7 @@ import numpy as np
 
 from dynaware import store
 from dynaware.compiling import use_compilation_cache
-from dynaware.errors import InputError, unknown
+from dynaware.errors import InputError, RunError, unknown
 from dynaware.exact import models, smoothness
 from dynaware.exact.approximation import visit
 from dynaware.exact.config import ExactConfig, configure
@@ -73,6 +73,8 @@ def train(
     method = _method(config, loss if callable(loss) else _named_loss(config.loss))
     if features is not None and method.planner != "gradient":
         raise InputError("Value iteration keeps a table of values. Leave out features.")
+    if value_features is not None and config.loss in {*LOSSES, "none"} - {"robust-vaml"}:
+        raise InputError(f"The loss {config.loss} uses no value_features. Choose robust-vaml.")
     mdp, counts, notes = _sources(source, data)
     limit = np.inf if config.policy_limit is None else float(config.policy_limit)
 
@@ -90,7 +92,8 @@ def train(
         witness = Witness(problem, nu, first, limit, config.iterations) if config.theory else None
         fit = None
         if method.loss is not None:
-            fit = models.first_fit(problem.shape, config.rank, config.learn_reward, config.seed)
+            learn_reward = config.reward_model == "learned"
+            fit = models.first_fit(problem.shape, config.rank, learn_reward, config.seed)
         state = State(jax.device_put(first.copy()), fit)
 
     records = []
@@ -100,7 +103,7 @@ def train(
             state, packed = iterate(problem, method, limits, state)
             record = Record(*np.asarray(packed).tolist())
             if not math.isfinite(record.true_return + (record.loss if fit else 0)):
-                raise InputError(
+                raise RunError(
                     f"The loss or the return is not finite in iteration {done}. Lower model_rate "
                     "or policy_step, or scale the rewards down."
                 )
