@@ -1,0 +1,71 @@
+"""`dynaware solve`."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import tyro
+
+from dynaware.cli.console import parse, show
+from dynaware.cli.model_flags import ModelFlags
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Find the best policy of a known finite MDP, or evaluate one, with a bound on the error."""
+
+    model: tyro.conf.Positional[str]
+    """A file, a Gymnasium id, or two-state, three-state, riverswim, forest, gridworld, garnet."""
+    discount: float | None = None
+    """From 0 to 1, where 1 means the total reward. Default: the model's own."""
+    horizon: int | None = None
+    """Plan for this many steps."""
+    average: bool = False
+    """Optimise the long-run reward per step."""
+    policy: str | None = None
+    """Evaluate this policy: a file, such as one that --out wrote, or the word uniform."""
+    method: Literal[
+        "auto",
+        "value-iteration",
+        "policy-iteration",
+        "modified-policy-iteration",
+        "vi",
+        "pi",
+        "mpi",
+    ] = "auto"
+    """The default watches its own progress and switches."""
+    tolerance: float | None = None
+    """The error bound to reach. Default: 1e-7, adapted to the size of the rewards."""
+    max_iterations: int | None = None
+    """Stop after this many, converged or not."""
+    out: str | None = None
+    """Write the policy and values to this .csv, .csv.gz, .tsv, .parquet, .arrow or .xlsx file."""
+    overwrite: bool = False
+    """Let --out replace a file."""
+    json: bool = False
+    """Print the whole result as one JSON object."""
+    reading: ModelFlags = field(default_factory=ModelFlags)
+
+
+def main(argv: list[str]) -> int:
+    flags = parse(Flags, "solve", argv)
+
+    from dynaware.formats.policies import read_policy_file
+    from dynaware.formats.writing import check_destination, write_table
+    from dynaware.tabular.planning import evaluate, solve
+
+    if flags.out is not None:
+        check_destination(flags.out, flags.overwrite)
+    mdp = flags.reading.open(flags.model)
+    names = "discount", "horizon", "average", "method", "tolerance", "max_iterations"
+    settings = {name: getattr(flags, name) for name in names}
+    if flags.policy is None:
+        solution = solve(mdp, **settings)
+    elif flags.policy == "uniform":
+        solution = evaluate(mdp, "uniform", **settings)
+    else:
+        policy = read_policy_file(flags.policy, mdp, flags.reading.encoding)
+        solution = evaluate(mdp, policy, **settings)
+    if flags.out is not None:
+        write_table(solution.to_frame(), flags.out, flags.overwrite)
+    show(solution, flags.json)
+    return 0 if solution.converged else 1

@@ -1,0 +1,1 @@
+"""File formats, one module for each, and the table layer that several of them share."""

@@ -1,0 +1,130 @@
+"""Transition tables: one row for each (state, action, next state)."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from dynaware.errors import InputError
+from dynaware.formats.headers import ColumnNames, simplify
+from dynaware.formats.table import Table, read_table
+from dynaware.tabular.building import from_outcomes
+from dynaware.tabular.mdp import END, MDP, positions
+
+STATE = ("s", "idstatefrom", "state from", "from state", "from", "source", "src", "current state", "state id", "obs", "observation")  # fmt: skip
+ACTION = ("a", "idaction", "act", "action id", "choice", "decision")
+NEXT_STATE = ("s'", "sp", "s2", "s next", "next s", "ns", "idstateto", "state to", "to state", "to", "next", "state next", "new state", "state'", "successor", "target", "destination", "dst", "next obs", "next observation")  # fmt: skip
+PROBABILITY = ("p", "pr", "prob", "proba", "transition probability", "chance")
+REWARD = ("r", "rew", "rewards", "payoff", "cost", "costs")
+TERMINATED = ("terminal", "done", "is terminal", "is done", "terminates")
+
+_REQUIRED = {
+    "state": STATE,
+    "action": ACTION,
+    "next_state": NEXT_STATE,
+    "probability": PROBABILITY,
+    "reward": REWARD,
+}
+_OPTIONAL = {"terminated": TERMINATED, "outcome": ("idoutcome",)}
+
+
+def read_transitions(
+    source: Any,
+    *,
+    columns: ColumnNames = None,
+    encoding: str = "utf-8",
+    outcome: str | int | None = None,
+    minimize: bool | None = None,
+    **options: Any,
+) -> MDP:
+    """An MDP from a file or a frame. A column headed `cost` is minimised.
+
+    A table may hold several models, numbered in an `idoutcome` column; `outcome` chooses one of
+    them, or "mean" for their equal mixture.
+    """
+    optional = _OPTIONAL if outcome is not None else {"terminated": TERMINATED}
+    costs = "cost" in _roles(columns)
+    required = {
+        ("cost" if costs and role == "reward" else role): x for role, x in _REQUIRED.items()
+    }
+    table = read_table(source, required, optional, columns=columns, encoding=encoding)
+    paid = "cost" if costs else "reward"
+    if minimize is None:
+        minimize = costs or (
+            "reward" not in _roles(columns, named=True)
+            and simplify(table.name(paid)).startswith("cost")
+        )
+    share = _choose_outcome(table, outcome)
+
+    ended = table.flags("terminated") if "terminated" in table else None
+    states, (state, next_state) = table.ids("state", "next_state", optional=ended)
+    actions, (action,) = table.ids("action")
+    probability, reward = table.numbers("probability"), table.numbers(paid)
+    if ended is not None:
+        next_state = np.where(ended, END, next_state)
+    if share != 1:
+        probability = probability * share
+    notes = [f"Ignored the columns {_some(table.unused)}."] if table.unused else []
+    try:
+        mdp = from_outcomes(
+            *(states, actions, state, action, next_state, probability, reward),
+            minimize=minimize,
+            source=table.source,
+            **options,
+        )
+    except InputError as error:
+        if "idoutcome" in map(simplify, table.unused) and "sum to" in str(error):
+            raise InputError(
+                f"{str(error).split('. ')[0]}. The column idoutcome numbers several models: "
+                "choose one with --outcome 0, or their mixture with --outcome mean."
+            ) from None
+        raise
+    if options.get("terminal") is None and mdp.terminal.any():
+        _check_spelling(mdp, table.source)
+        notes.append(
+            f"States with no rows of their own are terminal: {_some(states[mdp.terminal])}."
+        )
+    return dataclasses.replace(mdp, notes=(*notes, *mdp.notes))
+
+
+def _roles(columns: ColumnNames, named: bool = False) -> list[str]:
+    """The roles that the user's `columns` mentions."""
+    if isinstance(columns, str):
+        return [simplify(x.split("=")[0]) for x in columns.split(",") if "=" in x or not named]
+    return [simplify(role) for role in columns or ()]
+
+
+def _choose_outcome(table: Table, outcome: str | int | None) -> float:
+    """Keep the rows of the chosen model, and return the weight of each model that remains."""
+    if outcome is None:
+        return 1.0
+    if "outcome" not in table:
+        raise InputError(f"{table.source} has no idoutcome column. Leave out --outcome.")
+    models, (model,) = table.ids("outcome")
+    if outcome == "mean":
+        return 1 / len(models)
+    table.keep(model == positions([outcome], models, "outcome")[0])
+    return 1.0
+
+
+def _check_spelling(mdp: MDP, source: str) -> None:
+    """A next state typed in another case would otherwise end the episode without a word."""
+    if mdp.states.dtype.kind != "U":
+        return
+    acting = {label.casefold(): label for label in mdp.states[~mdp.terminal].tolist()}
+    for label in mdp.states[mdp.terminal].tolist():
+        if label.casefold() in acting:
+            raise InputError(
+                f"{source}: the next state {label!r} has no rows, but {acting[label.casefold()]!r} "
+                "has. Spell them alike, or list it under --terminal if it is another state."
+            )
+
+
+def _some(names: Any) -> str:
+    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
+    return (
+        ", ".join(
+            repr(str(name)) if not str(name).isprintable() else str(name) for name in names[:8]
+        )
+        + more
+    )
