@@ -3,6 +3,8 @@
 import codecs
 import gzip
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dynaware.errors import InputError
@@ -57,3 +59,12 @@ def read_text(path: Path, encoding: str) -> str:
 def damaged(path: object, cause: BaseException) -> InputError:
     reason = (str(cause).splitlines() or [type(cause).__name__])[0][:200]
     return InputError(f"{path} is cut short or damaged ({reason}). Save or copy it again.")
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put `place` before the message of any InputError that the block raises."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

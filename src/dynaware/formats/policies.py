@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dynaware.errors import InputError
-from dynaware.formats.files import read_text
+from dynaware.formats.files import naming, read_text
 from dynaware.formats.table import Table, read_table
 from dynaware.formats.transitions import ACTION, PROBABILITY, STATE
 from dynaware.formats.writing import FORMULA
@@ -40,7 +40,8 @@ def read_policy_file(path: PathLike, mdp: MDP, encoding: str = "utf-8") -> PairP
             matrix = np.empty((0, 1))
         numbered = matrix.shape == (len(lines), 1) and mdp.actions.dtype.kind in "iuf"
         listed = matrix if matrix.shape[1] > 1 else matrix[:, 0] if numbered else np.array(lines)
-        return _naming(path, lambda: read_policy(mdp, listed))
+        with naming(path):
+            return read_policy(mdp, listed)
     return _from_table(table, mdp)
 
 
@@ -63,13 +64,11 @@ def _from_table(table: Table, mdp: MDP) -> PairPolicy:
     step, (state, action) = step[acting], (_match(table, x, mdp) for x in ("state", "action"))
     chance = table.numbers("probability") if "probability" in table else np.ones(len(table))
     order = np.argsort(step, kind="stable")
-    stages = [
-        _naming(
-            table.source,
-            lambda at=at: from_entries(mdp, state[at], mdp.actions[action[at]], chance[at]),
-        )
-        for at in np.split(order, np.searchsorted(step[order], np.arange(1, len(steps))))
-    ]
+    with naming(table.source):
+        stages = [
+            from_entries(mdp, state[at], mdp.actions[action[at]], chance[at])
+            for at in np.split(order, np.searchsorted(step[order], np.arange(1, len(steps))))
+        ]
     if "step" not in table:
         return stages[0]
     if any(stage.pairs is None for stage in stages):
@@ -86,12 +85,5 @@ def _match(table: Table, role: str, mdp: MDP) -> np.ndarray:
         labels = [
             x[1:] if x not in own and re.match(FORMULA.replace("^", "'"), x) else x for x in labels
         ]
-    return _naming(table.source, lambda: positions(labels, known, role))[codes]
-
-
-def _naming(source: object, action: Any) -> Any:
-    """The result of `action()`, with `source` put before any complaint."""
-    try:
-        return action()
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+    with naming(table.source):
+        return positions(labels, known, role)[codes]

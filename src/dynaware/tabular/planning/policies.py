@@ -84,10 +84,16 @@ def from_entries(mdp: MDP, state: np.ndarray, action: np.ndarray, chance: Any) -
     used = (chance != 0) & ~mdp.terminal[state]
     state, chance = state[used], chance[used]
     pairs = find_pairs(mdp, state, action[used])
+    silent = np.flatnonzero(~mdp.terminal & (np.bincount(state, minlength=mdp.num_states) == 0))
+    for missing in silent:
+        if not _indifferent(mdp, missing):
+            raise InputError(
+                f"The policy gives no action for state {mdp.states[missing]}. Add one."
+            )
+    state, pairs = np.append(state, silent), np.append(pairs, mdp.first_pair[silent])
+    chance = np.append(chance, np.ones(len(silent)))
     total = np.bincount(state, np.where(chance > 0, chance, np.nan), mdp.num_states)
     for wrong in np.flatnonzero(~mdp.terminal & ~(np.abs(total - 1) <= 1e-3))[:1]:
-        if total[wrong] == 0 and np.diff(mdp.first_pair)[wrong] > 0:
-            raise InputError(f"The policy gives no action for state {mdp.states[wrong]}. Add one.")
         raise InputError(
             f"The policy's probabilities in state {mdp.states[wrong]} are "
             f"{chance[state == wrong][:8].tolist()}. They must be positive and sum to 1."
@@ -120,6 +126,17 @@ def find_pairs(mdp: MDP, state: np.ndarray, action: np.ndarray) -> np.ndarray:
     pairs = np.full(len(acting), -1, np.int32)
     pairs[acting] = found
     return pairs
+
+
+def _indifferent(mdp: MDP, state: int) -> bool:
+    """Whether all actions of `state` do the same, so that a policy need not choose."""
+    pairs, rows = slice(*mdp.first_pair[state : state + 2]), mdp.transitions
+    first = rows.indptr[pairs.start : pairs.stop + 1]
+    if np.ptp(np.diff(first)) or np.ptp(mdp.rewards[pairs]):
+        return False
+    shape = len(first) - 1, first[1] - first[0]
+    blocks = (array[first[0] : first[-1]].reshape(shape) for array in (rows.indices, rows.data))
+    return all((block == block[0]).all() for block in blocks)
 
 
 def _names(frame: Any) -> list[str]:
