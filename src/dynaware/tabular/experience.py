@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import csr_array
 
-from dynaware.tabular.building import offsets
+from dynaware.tabular.building import _as, offsets
+from dynaware.tabular.compiled import kernel
 from dynaware.tabular.mdp import END, MDP, start_distribution
 
 MOST_SAMPLES = 2**40
@@ -37,9 +38,51 @@ def tally(
 ) -> Cells:
     """The cells of some transitions, each seen `samples` times (by default once)."""
     reward = np.asarray(reward, float)
-    samples = np.ones(len(reward), np.int64) if samples is None else samples
     where = np.asarray(pair, np.int32), np.asarray(next_state, np.int32)
-    return merge([Cells(*where, samples, reward, np.zeros(len(reward)), reward, reward)])
+    if samples is not None:
+        return merge([Cells(*where, samples, reward, np.zeros(len(reward)), reward, reward)])
+    parts, done = [NOTHING], 0
+    rows = [_as(column.dtype, column) for column in (*where, reward)]
+    while done < len(reward):
+        slots = 2 << min(len(reward) - done, 2**11 * 8 ** len(parts), 2**21).bit_length()
+        keys, moments = np.full(slots, -1), np.zeros((slots, 5))
+        done = _count(*rows, done, keys, moments)
+        used = np.flatnonzero(keys >= 0)
+        keys, (count, *figures) = keys[used], moments[used].T
+        found = (keys >> 32).astype(np.int32), (keys % 2**32 - 2).astype(np.int32)
+        parts.append(Cells(*found, count.astype(np.int64), *figures))
+    return merge(parts)
+
+
+@kernel
+def _count(
+    pair: np.ndarray,
+    next_state: np.ndarray,
+    reward: np.ndarray,
+    begin: int,
+    keys: np.ndarray,
+    moments: np.ndarray,
+) -> int:
+    """Welford's updates in a hash table, from row `begin` until it is half full; returns the row."""
+    mask, room = len(keys) - 1, len(keys) // 2
+    for row in range(begin, len(reward)):
+        key, x = (np.int64(pair[row]) << 32) + next_state[row] + 2, reward[row]
+        mixed = key * -7046029254386353131  # Fibonacci hashing.
+        slot = ((mixed >> 40) ^ (mixed >> 20)) & mask
+        while keys[slot] != key and keys[slot] >= 0:
+            slot = (slot + 1) & mask
+        if keys[slot] < 0:
+            if not room:
+                return row
+            keys[slot], room = key, room - 1
+            moments[slot, 1] = moments[slot, 3] = moments[slot, 4] = x
+        moments[slot, 0] += 1
+        deviation = x - moments[slot, 1]
+        if deviation:
+            moments[slot, 1] += deviation / moments[slot, 0]
+            moments[slot, 2] += deviation**2 * (1 - 1 / moments[slot, 0])
+            moments[slot, 3], moments[slot, 4] = min(moments[slot, 3], x), max(moments[slot, 4], x)
+    return len(reward)
 
 
 def merge(parts: Sequence[Cells]) -> Cells:
@@ -61,7 +104,7 @@ def merge(parts: Sequence[Cells]) -> Cells:
     return Cells(*where, samples, mean, np.add.reduceat(scatter, heads), least, most)
 
 
-NOTHING = tally(np.empty(0), np.empty(0), np.empty(0))
+NOTHING = tally(np.empty(0), np.empty(0), np.empty(0), np.empty(0, np.int64))
 
 
 def blank_model(
@@ -183,6 +226,10 @@ class Experience:
             cells=cells._replace(mean=-cells.mean, least=-cells.most, most=-cells.least),
             reward_range=None if declared is None else (-declared[1], -declared[0]),
         )
+
+    def as_rewards(self) -> "Experience":
+        """This experience with any costs turned into rewards."""
+        return self.negated() if self.space.minimize else self
 
     def __repr__(self) -> str:
         size = (

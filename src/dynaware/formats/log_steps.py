@@ -1,0 +1,131 @@
+"""Episodes in a log: where they start and end, and which rows follow each other."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from dynaware.errors import InputError
+from dynaware.formats.headers import simplify
+from dynaware.formats.table import Table
+
+_COUNTERS = "step", "t", "timestep"
+
+
+class Steps(NamedTuple):
+    """The transitions of a log, with states as positions."""
+
+    state: np.ndarray
+    next_state: np.ndarray  # -1 if the episode ended and none was recorded.
+    ended: np.ndarray | None
+    rows: np.ndarray | None  # The row of each one's action and reward, if not its own.
+    first: np.ndarray | None  # The first state of each episode.
+
+
+def read_endings(table: Table, notes: list[str]) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Which rows are terminated, and which are truncated; None without such a column."""
+    cut = table.flags("truncated") if "truncated" in table else None
+    if "terminated" in table:
+        return table.flags("terminated"), cut
+    if "done" not in table:
+        return None, cut
+    if cut is not None:
+        notes.append(f"{table.name('done')} is read as terminated, except in truncated rows.")
+        return table.flags("done") & ~cut, cut
+    notes.append(
+        f"{table.name('done')} is read as terminated: nothing is earned after it. If it also marks "
+        "time limits, add a truncated column."
+    )
+    return table.flags("done"), None
+
+
+def first_rows(table: Table) -> np.ndarray:
+    """The first row of each episode."""
+    order, same_episode, _ = _in_order(table)
+    return order[np.append(True, ~same_episode)]
+
+
+def pair_rows(
+    table: Table,
+    state: np.ndarray,
+    ended: np.ndarray | None,
+    cut: np.ndarray | None,
+    late: bool,
+    notes: list[str],
+) -> Steps:
+    """Join each row to the next of its episode, and keep in `table` those that hold a step."""
+    order, same_episode, adjacent = _in_order(table)
+    never = np.zeros(len(order), bool)
+    ended, cut = (never if flags is None else flags[order] for flags in (ended, cut))
+    state = state[order]
+    # A last row may hold only the final state; its flags then belong to the step before.
+    bare = never if late else table.blank("action")[order]
+    stops = (ended | cut)[:-1] & ~bare[1:]
+    continues = same_episode & ~stops
+    if gaps := np.count_nonzero(continues & ~adjacent):
+        notes.append(f"Left out {gaps:,} transitions across missing steps.")
+    joined = continues & adjacent
+    if late:
+        at = np.flatnonzero(joined)
+        rows, next_state, ends = order[at + 1], state[at + 1], ended[at + 1]
+        notes.append("Each step's action, reward and flags are read from the row after its state.")
+    else:
+        followed = np.append(joined, False)
+        # At a time limit, keeping the last steps that ended and no others would count too many.
+        at = np.flatnonzero(followed | (ended & ~cut & ~bare))
+        rows, next_state = order[at], np.where(followed, np.roll(state, -1), -1)[at]
+        ends = (ended | (followed & np.roll(ended & bare, -1)))[at]
+        if lost := np.count_nonzero(~bare) - len(at) - gaps:
+            notes.append(f"Left out the last row of {lost:,} episodes, for want of a next state.")
+    if not len(at):
+        raise InputError(
+            f"{table.source}: no two rows follow each other in one episode. Check that "
+            f"{table.name('episode')} is the episode column."
+        )
+    kept = np.zeros(len(order), bool)
+    kept[rows] = True
+    table.keep(kept)
+    rows = (np.cumsum(kept, dtype=np.int32) - 1)[rows]
+    return Steps(state[at], next_state, ends, rows, state[np.append(True, ~continues)])
+
+
+def _in_order(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows by episode and time; whether each next one shares its episode, and skips no step."""
+    _, (episode,) = table.ids("episode")
+    time, order = _times(table), np.arange(len(episode), dtype=np.int32)
+    same = episode[1:] == episode[:-1]
+    grouped = np.count_nonzero(~same) == episode.max()
+    if not grouped or (time is not None and (same & (time[1:] < time[:-1])).any()):
+        keys = {"episode": episode} | ({} if time is None else {"time": time})
+        by_keys = pl.arg_sort_by(list(keys), maintain_order=True)
+        order = pl.DataFrame(keys).select(by_keys).to_series().to_numpy()
+        episode, time = episode[order], None if time is None else time[order]
+        same = episode[1:] == episode[:-1]
+    if time is None or simplify(table.name("step")) not in _COUNTERS:
+        return order, same, same
+    step = np.diff(time)
+    twice = np.zeros(len(order), bool)
+    twice[order[1:][same & (step == 0)]] = True
+    table.refuse("step", twice, "Its episode has that step twice. Give each episode its own id.")
+    counted = not (time % 1).any() and (same & (step == 1)).any()
+    return order, same, step == 1 if counted else same
+
+
+def _times(table: Table) -> np.ndarray | None:
+    """Numbers that order the rows; None if the file's own order has to do."""
+    if "step" not in table:
+        return None
+    column = table.column("step")
+    if simplify(table.name("step")) in _COUNTERS or column.dtype.is_numeric():
+        return table.numbers("step")
+    table.refuse("step", table.blank("step"), "Fill it in.")
+    if column.dtype.is_temporal():
+        return column.to_physical().to_numpy()
+    if column.dtype != pl.String:
+        return None
+    if column.str.contains(r"^\s*\d{4}-\d\d").all():
+        return column.str.strip_chars().rank("dense").to_numpy()
+    # 01/02/2024 could be either of two days.
+    return (
+        None if column.str.contains(r"\d[./-]\d+[./-]\d|[A-Za-z:]").any() else table.numbers("step")
+    )
