@@ -18,10 +18,11 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from importlib import metadata
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
-from dynaware.errors import InputError
+from dynaware.errors import InputError, RunError, missing_extra
 
 Job = Callable[[], Any]
 
@@ -39,7 +40,7 @@ SINGLE_THREADED = dict.fromkeys(
 )
 
 
-class JobError(RuntimeError):
+class JobError(RunError):
     """A job raised an exception, or its process died."""
 
 
@@ -78,8 +79,8 @@ class Workers:
     """The same as `run_jobs`, with the processes or connection kept between batches of jobs."""
 
     def __init__(self, workers: int | None = None, ray: str | None = None) -> None:
-        if workers is not None and workers < 1:
-            raise InputError(f"--workers is {workers}. Give 1 or more, or leave it out.")
+        if workers is not None and (not isinstance(workers, Integral) or workers < 1):
+            raise InputError(f"--workers is {workers!r}. Give 1 or more, or leave it out.")
         if workers is None:
             from joblib import cpu_count
 
@@ -167,7 +168,7 @@ def _attempt(name: Any, job: Job) -> Outcome:
 
 def _failure(name: Any, error: BaseException) -> Outcome:
     """Only text is kept of an exception, since a user's own may not survive pickling."""
-    cause = f"{type(error).__name__}: {error}"
+    cause = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
     kept = InputError(str(error)) if isinstance(error, InputError) else JobError(cause)
     return Outcome(name, error=kept, trace="".join(traceback.format_exception(error)))
 
@@ -227,7 +228,7 @@ def _connect(address: str) -> bool:
     try:
         import ray
     except ImportError:
-        raise InputError('--ray needs Ray. Install the extra: pip install ".[ray]"') from None
+        raise missing_extra("--ray", "ray") from None
     if ray.is_initialized():
         return False
     try:
@@ -266,21 +267,25 @@ def _run_on_cluster(jobs: Mapping[Any, Job], waiting: deque[Any]) -> Iterator[Ou
             ray.cancel(reference, force=True)
 
 
+def user_file(name: str) -> Path | None:
+    """The source file of a loaded module, if that is the user's own and not an installed one."""
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    if not isinstance(file, str) or name.partition(".")[0] == "dynaware":
+        return None
+    path = Path(file)
+    packaged = {"site-packages", "dist-packages"} & set(path.parts)
+    installed = packaged or path.is_relative_to(sysconfig.get_path("stdlib"))
+    return None if installed or path.suffix != ".py" else path
+
+
 def _user_sources() -> dict[str, bytes]:
-    """The source of the loaded modules that are not installed, by path from their import root."""
-    prefixes = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib")]
+    """The user's loaded modules, by path from their import root. `__main__` is pickled whole."""
     sources = {}
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if not isinstance(file, str) or name.partition(".")[0] in ("dynaware", "__main__"):
-            continue
-        path = Path(file)
-        installed = {"site-packages", "dist-packages"} & set(path.parts)
-        if installed or path.suffix != ".py" or any(map(path.is_relative_to, prefixes)):
-            continue
-        ending = "/__init__.py" if path.stem == "__init__" else ".py"
-        with suppress(OSError):
-            sources[name.replace(".", "/") + ending] = path.read_bytes()
+    for name in sys.modules.keys() - {"__main__", "__mp_main__"}:
+        if path := user_file(name):
+            ending = "/__init__.py" if path.stem == "__init__" else ".py"
+            with suppress(OSError):
+                sources[name.replace(".", "/") + ending] = path.read_bytes()
     return sources
 
 

@@ -1,0 +1,1 @@
+"""The figures of Abachi, Ghavamzadeh and Farahmand (2020), "Policy-Aware Model Learning"."""
