@@ -12,7 +12,7 @@ from dynaware import store
 from dynaware.errors import InputError
 from dynaware.report.document import DOCUMENT, Document
 from dynaware.report.learned import learned_document
-from dynaware.report.page import FILES, write_report
+from dynaware.report.page import FILES, write_files
 from dynaware.report.runs import exact_document, run_document
 from dynaware.results import Result
 
@@ -40,7 +40,7 @@ class Report(Result):
         return {"file": list(map(str, self.files))}
 
 
-def report(folder: store.PathLike, *, out: store.PathLike | None = None) -> Report:
+def write_report(folder: store.PathLike, *, out: store.PathLike | None = None) -> Report:
     """Write report.html, and its figures and numbers, into `folder` or a new folder `out`."""
     source, manifest = Path(folder), store.open_folder(folder)
     kind = str(manifest.get("kind"))
@@ -50,7 +50,7 @@ def report(folder: store.PathLike, *, out: store.PathLike | None = None) -> Repo
     if target.resolve() != source.resolve():
         store.check_unused(target)
     try:
-        page, *files = write_report(_READERS[kind](source, manifest), target)
+        page, *files = write_files(_READERS[kind](source, manifest), target)
     except InputError:
         raise
     except OSError as error:

@@ -22,7 +22,7 @@ class Flags:
 
 def main(argv: list[str]) -> int:
     flags = parse(Flags, "report", argv)
-    from dynaware.api.reporting import report
+    from dynaware.api.reporting import write_report
 
-    show(report(flags.folder, out=flags.out), flags.json)
+    show(write_report(flags.folder, out=flags.out), flags.json)
     return 0

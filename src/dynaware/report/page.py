@@ -21,7 +21,7 @@ SHOWN_ROWS = 300
 """Of each table. Its CSV file has them all."""
 
 
-def write_report(document: Document, folder: Path) -> list[Path]:
+def write_files(document: Document, folder: Path) -> list[Path]:
     """Write the page, and beside it a folder of figures and numbers. Returns the page first."""
     for part in (*document.figures, *document.tables):
         if not re.fullmatch(r"[\w-]{1,100}", part.name):

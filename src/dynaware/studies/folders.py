@@ -37,11 +37,11 @@ def opened(out: store.PathLike | None, kind: str, **about: Any) -> Iterator[Path
 
 
 def save(folder: Path, result: Result, document: Document) -> None:
-    from dynaware.api.reporting import report
+    from dynaware.api.reporting import write_report
 
     store.write_json(folder / "result.json", result.to_dict())
     store.write_json(folder / DOCUMENT, plain(document))
-    report(folder)
+    write_report(folder)
 
 
 def failure_lines(failures: dict[str, str]) -> list[str]:
