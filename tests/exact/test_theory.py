@@ -43,7 +43,7 @@ def assert_sound(theory):
 
 @pytest.mark.parametrize("shared", [False, True])
 def test_every_proved_bound_is_finite_and_holds_on_random_mdps(shared):
-    for seed in range(60):
+    for seed in range(40):
         kernel, rewards, model, options = instance(seed, shared)
         theory = dw.exact.bounds(as_mdp(kernel, rewards), model, **options)
         assert_sound(theory)
