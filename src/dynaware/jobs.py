@@ -6,6 +6,7 @@ returns comes back to the caller, so workers need no shared disk.
 
 import os
 import signal
+import socket
 import sys
 import sysconfig
 import tempfile
@@ -21,6 +22,7 @@ from importlib import metadata
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from dynaware.errors import InputError, RunError, missing_extra
 
@@ -232,8 +234,12 @@ def _connect(address: str) -> bool:
     if ray.is_initialized():
         return False
     try:
+        # Ray itself would retry a wrong address for minutes.
+        where = urlsplit(address if "://" in address else f"//{address}")
+        if where.port is not None:
+            socket.create_connection((where.hostname, where.port), timeout=10).close()
         ray.init(address=address, log_to_driver=False, logging_level="error")
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise InputError(
             f"No Ray cluster answers at {address!r} ({error}). Give the address that "
             "`ray start --head` printed."

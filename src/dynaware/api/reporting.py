@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jinja2 import TemplateError
 from polars.exceptions import PolarsError
 
 from dynaware import store
@@ -25,6 +26,7 @@ _MALFORMED = (
     ValueError,
     csv.Error,
     PolarsError,
+    TemplateError,
 )
 
 

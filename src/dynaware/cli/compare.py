@@ -69,6 +69,7 @@ def main(argv: list[str]) -> int:
     digest = hashlib.sha256(repr(lasting).encode()).hexdigest()[:8]
     options.setdefault("out", Path("runs", f"compare-{digest}"))
     with progress_bar("compare") as progress:
-        result = compare(**options | {"progress": progress})
+        options["progress"] = progress
+        result = compare(**options)
     show(result, as_json)
     return 1 if result.failures else 0

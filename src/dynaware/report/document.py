@@ -84,12 +84,12 @@ class Document:
         """The inverse of `results.plain`."""
 
         def panel(fields: dict[str, Any]) -> Panel:
-            return Panel(**fields | {"series": [Series(**each) for each in fields["series"]]})
+            return Panel(**dict(fields, series=[Series(**each) for each in fields["series"]]))
 
         def figure(fields: dict[str, Any]) -> Figure:
-            return Figure(**fields | {"panels": [panel(each) for each in fields["panels"]]})
+            return Figure(**dict(fields, panels=[panel(each) for each in fields["panels"]]))
 
-        parts = {
+        parts: dict[str, Any] = {
             "findings": [Finding(**each) for each in stored["findings"]],
             "figures": [figure(each) for each in stored["figures"]],
             "tables": [Table(**each) for each in stored["tables"]],

@@ -14,6 +14,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import EngFormatter, NullLocator
+from matplotlib.transforms import offset_copy
 
 from dynaware.report.document import Figure, Panel, Series
 from dynaware.report.style import COLOURS, GREY, STYLE
@@ -55,7 +56,7 @@ def numbers(figure: Figure) -> dict[str, list[Any]]:
             for name in names[3:]:
                 values = getattr(series, name)
                 columns[name] += [None] * len(y) if values is None else _floats(values).tolist()
-    return {name: cells for name, cells in columns.items() if any(c is not None for c in cells)}
+    return {n: cells for n, cells in columns.items() if not cells or set(cells) != {None}}
 
 
 @contextmanager
@@ -133,13 +134,11 @@ def _draw_panel(axes: Axes, panel: Panel, pens: dict[str, Pen]) -> None:
     if panel.rows:
         axes.set_yticks(range(len(panel.rows)), [_literal(row, 20) for row in panel.rows])
         axes.set_ylim(len(panel.rows) - 0.5, -0.5)
-        axes.locator_params(axis="x", **({} if "x" in panel.log else {"nbins": 4}))
+        axes.locator_params(axis="x", nbins=4)
         axes.grid(visible=False, axis="y")
     labels, across = _legend(panel)
     if labels:
-        below = matplotlib.transforms.offset_copy(
-            axes.transAxes, axes.figure, y=-30, units="points"
-        )
+        below = offset_copy(axes.transAxes, axes.get_figure(root=True), y=-30, units="points")
         axes.legend(
             [handles[label] for label in labels],
             [_literal(label, 40) for label in labels],

@@ -23,9 +23,9 @@ SHOWN_ROWS = 300
 
 def write_files(document: Document, folder: Path) -> list[Path]:
     """Write the page, and beside it a folder of figures and numbers. Returns the page first."""
-    for part in (*document.figures, *document.tables):
-        if not re.fullmatch(r"[\w-]{1,100}", part.name):
-            raise ValueError(f"{part.name!r} is no plain file name")
+    for name in [each.name for each in document.figures] + [each.name for each in document.tables]:
+        if not re.fullmatch(r"[\w-]{1,100}", name):
+            raise ValueError(f"{name!r} is no plain file name")
     contents = {folder / PAGE: render(document).encode(errors="replace")}
     numbers = {table.name: table.columns for table in document.tables}
     for figure in document.figures:

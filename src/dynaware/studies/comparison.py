@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -64,7 +64,7 @@ class Comparison(Result):
     def summary(self) -> str:
         lines = [_headline(self.metric, self.seeds)]
         width = max(map(len, self.methods))
-        for task in dict.fromkeys(each.task for each in [*self.scores, *self.pairs]):
+        for task in dict.fromkeys([s.task for s in self.scores] + [p.task for p in self.pairs]):
             lines += ["", task]
             lines += [
                 f"  {s.method:{width}}  {number(s.iqm):>9}  [{number(s.low)}, {number(s.high)}]"
@@ -106,11 +106,11 @@ def compare(
         workers: processes to use, by default one a core; or `ray`, the address of a cluster.
         progress: called with (work done, all work, a note).
     """
-    given = {"tasks": tasks, "methods": methods, "seeds": seeds, "seed": seed, "tune": tune}
-    given |= {"tune_seeds": tune_seeds, "metric": metric, "out": out, "workers": workers}
-    options = arguments(env, given | {"ray": ray} | settings)
+    settings.update(tasks=tasks, methods=methods, seeds=seeds, seed=seed, metric=metric)
+    settings.update(tune=tune, tune_seeds=tune_seeds, out=out, workers=workers, ray=ray)
+    options = arguments(env, settings)
     own = {name: options.pop(name, _DEFAULTS.get(name)) for name in (*_DEFAULTS, *_UNSET)}
-    if not isinstance(own["metric"], str) or own["metric"] not in METRICS:
+    if own["metric"] not in get_args(Metric):
         raise unknown("metric", own["metric"], METRICS)
     reported = seed_range(own["seeds"], own["seed"])
     count = len(seed_range(own["tune_seeds"], 0, "--tune-seeds"))

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from functools import partial
+from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -58,6 +59,10 @@ def _described(thing: Any, seen: dict[int, Any]) -> Any:
             return each((thing.func, thing.args, thing.keywords))
         case MethodType():
             return each((thing.__func__, thing.__self__))
+        case property():
+            return each((thing.fget, thing.fset))
+        case PurePath():
+            return str(thing)
         case ModuleType():
             return each(_members(thing)) if _users(thing.__name__) else thing.__name__
         case type() if _users(thing.__module__):

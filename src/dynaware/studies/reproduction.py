@@ -35,10 +35,11 @@ class Reproduction(Result):
         return Table.from_rows("", "", "", list(map(vars, self.findings))).columns
 
     def summary(self) -> str:
+        fill = textwrap.TextWrapper(96, break_on_hyphens=False).fill
         lines = [f"{self.title} ({self.scale} scale)", ""]
         for finding in self.findings:
-            lines.append(textwrap.fill(f"{finding.verdict.capitalize()}: {finding.claim}", 96))
-            lines += [textwrap.indent(textwrap.fill(finding.evidence, 94), "  "), ""]
+            lines.append(fill(f"{finding.verdict.capitalize()}: {finding.claim}"))
+            lines += [textwrap.indent(fill(finding.evidence), "  "), ""]
         return "\n".join(lines + folders.closing_lines(self.failures, self.reused, self.report))
 
 

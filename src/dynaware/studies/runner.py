@@ -63,7 +63,7 @@ def run_batch(
     """Run the jobs that `folder` does not already hold. With no folder, nothing is kept."""
     homes = {} if folder is None else _homes(jobs, folder)
     records = {name: _load(home) for name, home in homes.items() if (home / RECORD).exists()}
-    reused, failures = len(records), {}
+    reused, failures = len(records), dict[str, str]()
     by_name = {job.name: job for job in sorted(jobs, key=lambda job: -job.seconds)}
     waiting = {name: job for name, job in by_name.items() if name not in records}
 

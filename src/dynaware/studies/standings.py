@@ -77,7 +77,9 @@ def summarise(task: str, method: str, scores: Sequence[np.ndarray]) -> Score:
     if not all(map(len, finished)):
         return Score(task, method, math.nan, math.nan, math.nan, count, failed)
     found = estimate(finished)
-    return Score(task, method, *map(float, (found.value, found.low, found.high)), count, failed)
+    return Score(
+        task, method, float(found.value), float(found.low), float(found.high), count, failed
+    )
 
 
 def score_ranges(runs: Runs, metric: Metric) -> dict[str, tuple[float, float]]:
@@ -91,7 +93,7 @@ def score_ranges(runs: Runs, metric: Metric) -> dict[str, tuple[float, float]]:
         records = [r for seeds in methods.values() for r in seeds if not np.isnan(score(r, metric))]
         scores = [score(record, metric) for record in records]
         untrained = [first for r in records if r for first in r["episodes"]["return"][:1]]
-        if scores and (floor := float(np.mean(untrained or min(scores)))) < max(scores):
+        if scores and (floor := float(np.mean(untrained or [min(scores)]))) < max(scores):
             ranges[task] = (floor, max(scores))
     return ranges
 

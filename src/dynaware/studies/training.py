@@ -83,7 +83,8 @@ def _spaces(task: Settings) -> Spaces:
         raise InputError("Each run needs an environment of its own. Pass an id or a factory.")
     config = configure(**{name: task.get(name) for name in OF_TASK[1:]})
     with make_env(task["env"], config.env_arguments, config.distractors) as env:
-        return Spaces(env.observation_space, env.action_space)
+        observations, actions = env.observation_space, env.action_space
+    return Spaces(observations, actions)
 
 
 def _recipe(settings: Settings, spaces: Spaces) -> Recipe:

@@ -23,7 +23,7 @@ def bounds_and_errors(rng: np.random.Generator, samples: list[int]) -> Record:
         for count in samples:
             seed = int(rng.integers(2**31))
             learned = probe(mdp, discount=_DISCOUNT, per_pair=count, seed=seed)
-            low, high = learned.optimal_low, learned.optimal_high
+            low, high = np.array([learned.optimal_low, learned.optimal_high])
             found["error"].append(worst(learned.values - truth))
             found["bracket"].append(worst(high - low) / 2)
             found["covered"].append(bool(np.all((low <= truth + 1e-6) & (truth - 1e-6 <= high))))

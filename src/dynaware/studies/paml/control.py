@@ -91,7 +91,7 @@ def judge(claim: Claim, runs: Runs) -> Finding:
     tasks, both = [task for task in claim.tasks if task in runs], (claim.better, claim.worse)
     (pair,) = pairs({t: {m: runs[t][m] for m in both} for t in tasks}, tasks, claim.metric, "")
     evidence = (
-        f"By {METRICS[claim.metric]} on {'; '.join(tasks)}: {pair.verdict}, with "
+        f"By {METRICS[claim.metric]} on {', '.join(tasks)}: {pair.verdict}, with "
         f"P({pair.first} wins) = {pair.probability:.2f} and p = {pair.p_value:.2g}."
     )
     if not claim.alike:
@@ -117,7 +117,10 @@ def judge(claim: Claim, runs: Runs) -> Finding:
 def _with_distractors(observed: int, extra: dict[str, int]) -> dict[str, Settings]:
     """Tasks named by the size of their observations."""
     tasks: dict[str, Settings] = {f"{observed} dimensions": {}}
-    return tasks | {f"{observed + n}, {kind}": {"distractors": kind} for kind, n in extra.items()}
+    return tasks | {
+        f"{observed + n} dimensions ({kind.partition(':')[0]})": {"distractors": kind}
+        for kind, n in extra.items()
+    }
 
 
 _CHEETAH = {"env": "HalfCheetah-v5", "preset": "paper-halfcheetah", "eval_episodes": 5}

@@ -48,7 +48,11 @@ def paml_fit(p: np.ndarray, f: np.ndarray) -> np.ndarray:
     start = kl_fit(p)
     if abs((p - gaussian(*start)) @ f) < 1e-6:
         return start
-    return least_squares(lambda q: (p - gaussian(*q)) @ f, start, bounds=([-8, 0.1], [8, 6])).x
+
+    def residual(fit: np.ndarray) -> np.ndarray:
+        return np.atleast_1d((p - gaussian(*fit)) @ f)
+
+    return least_squares(residual, start, bounds=([-8, 0.1], [8, 6])).x
 
 
 def _both_fits(p: np.ndarray) -> Record:
@@ -113,8 +117,8 @@ def _densities(size: Size, batch: Batch) -> Document:
 def _surfaces(size: Size, batch: Batch) -> Document:
     record, p = batch.records["mixtures"], mixture(**DRAWN)
     points = size.pick(15, 61, 121)
-    mean, deviation = np.meshgrid(np.linspace(-4, 3, points), np.linspace(0.3, 3.5, points))
-    mean, deviation = mean.ravel(), deviation.ravel()
+    mean = np.tile(np.linspace(-4, 3, points), points)
+    deviation = np.linspace(0.3, 3.5, points).repeat(points)
     log_q = log_softmax(-(((GRID - mean[:, None]) / deviation[:, None]) ** 2) / 2, axis=-1)
     f = list(FUNCTIONS.values())[-1](GRID)
     surfaces = {
