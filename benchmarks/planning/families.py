@@ -83,3 +83,23 @@ def car_rental(most):
     P = (one[a][:, :, None] * two[b][:, None, :]).reshape(len(move), -1)
     R = earn_one[a] + earn_two[b] - 2 * np.abs(move)
     return dw.MDP.from_pairs(first * (most + 1) + second, move, P, R)
+
+
+def icu_sepsis(data):
+    return dw.read_mdp(data / "icu-sepsis" / "dynamics.npz")
+
+
+MODELS = {  # Each with its discount.
+    "garnet": (lambda: dw.examples.garnet(100_000, 10, 10), 0.99),
+    "grid": (lambda: slippery_grid(300), 0.999),
+    "grid-shuffled": (lambda: slippery_grid(300, shuffled=True), 0.999),
+    "grid-rewards": (lambda: slippery_grid(300, goal=False), 0.999),
+    "dense": (lambda: dense(1000, 50), 0.99),
+    "icu-sepsis": (icu_sepsis, 0.999),
+    "taxi": (lambda: dw.MDP.from_gymnasium("Taxi-v4"), 0.99),
+    "frozenlake": (lambda: dw.MDP.from_gymnasium("FrozenLake-v1", map_name="8x8"), 0.99),
+    "garnet-200": (dw.examples.garnet, 0.95),
+    "gridworld": (dw.examples.gridworld, 0.9),
+    "riverswim": (dw.examples.riverswim, 0.95),
+    "forest": (dw.examples.forest, 0.9),
+}

@@ -21,7 +21,8 @@ MOST_EXPANDED = 50_000_000
 _ANY = -1
 _SETS = ("states", "actions", "observations")
 _KEYWORD = re.compile(
-    r"(?:^|(?<=[\d.] ))[ \t]*(discount|values|states|actions|observations|[TOR]|start(?:\s+\w+)?)\s*:",
+    r"(?:^|(?<=[\d.] ))[ \t]*"
+    r"(discount|values|states|actions|observations|[TOR]|start(?:\s+\w+)?)\s*:",
     re.MULTILINE,
 )
 

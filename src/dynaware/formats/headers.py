@@ -3,8 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from dynaware.errors import InputError, unknown
+
+HEADER_ROWS = 100
+"""The header must stand within this many rows of the top."""
 
 Aliases = Mapping[str, Sequence[str]]
 """Other usual names for each role. Case, spaces and punctuation never matter."""
@@ -15,7 +19,7 @@ of the columns in order, "state,action,...", with "_" for one to skip."""
 
 
 def simplify(name: object) -> str:
-    """A header reduced to what distinguishes it: "Next State" is "nextstate", and s' is "sprime"."""
+    """What distinguishes a header: "Next State (id)" is "nextstate", and s' is "sprime"."""
     text = re.sub(r"(?<=\w)\s*[(\[][^()\[\]]*[)\]]\s*$", "", str(name).strip(" '\"") or "")
     primed = str(name).rstrip().endswith(("'", "\u2019", "\u2032")) and not str(name).startswith(
         "'"
@@ -30,9 +34,12 @@ class Wanted:
     required: Aliases
     optional: Aliases
     given: Mapping[str, str | int]
+    numeric: Sequence[str] = ()  # Roles that will be read as numbers, never as ids.
 
     @staticmethod
-    def of(required: Aliases, optional: Aliases, columns: ColumnNames) -> "Wanted":
+    def of(
+        required: Aliases, optional: Aliases, columns: ColumnNames, numeric: Sequence[str] = ()
+    ) -> "Wanted":
         roles = {simplify(role): role for role in [*required, *optional]}
         if isinstance(columns, str):
             items = [item.strip() for item in columns.split(",") if item.strip()]
@@ -50,7 +57,7 @@ class Wanted:
                 raise unknown("role in --columns", role, roles.values())
             by_number = re.fullmatch(r"[1-9][0-9]{0,5}", str(name))
             given[roles[simplify(role)]] = int(name) if by_number else str(name)
-        return Wanted(required, optional, given)
+        return Wanted(required, optional, given, numeric)
 
     @property
     def by_position(self) -> bool:
@@ -96,6 +103,39 @@ class Wanted:
                     f"--columns {role}={places[0] + 1}."
                 )
         return {role: places[0] for role, places in found.items()}
+
+
+def find_header(
+    readings: Mapping[Any, Sequence[tuple[int, Sequence[str]]]], wanted: Wanted
+) -> tuple[Any, int, list[str]]:
+    """The reading (a separator, a sheet) with the best header, where its data start, the header.
+
+    Each reading lists its first rows, each with the count of lines up to its end.
+    """
+    best: tuple[int, Any, int, list[str]] = (-1, next(iter(readings)), 0, [])
+    for reading, rows in readings.items():
+        filled = [(end, row) for end, row in rows if any(cell.strip() for cell in row)]
+        for at, (end, row) in enumerate(filled):
+            missing = len(wanted.missing(row))
+            if not missing and wanted.by_position:
+                below = filled[at + 1][1] if at + 1 < len(filled) else row
+                pairs = zip(row, below, strict=False)
+                if any(
+                    _is_number(under) and cell and not _is_number(cell) for cell, under in pairs
+                ):
+                    return reading, end, list(row)
+                start = max((before for before, _ in rows if before < end), default=0)
+                return reading, start, [str(number + 1) for number in range(len(row))]
+            if not missing:
+                return reading, end, list(row)
+            score = 2 * (len({**wanted.required, **wanted.given}) - missing) + (len(row) > 1)
+            if score > best[0]:
+                best = score, reading, end, list(row)
+    return best[1:]
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*|n/?a|nan|null", cell, re.IGNORECASE))
 
 
 def _where(names: Sequence[str | None], sought: Iterable[str]) -> list[int]:

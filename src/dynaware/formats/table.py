@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -29,13 +30,15 @@ def read_table(
     *,
     columns: ColumnNames = None,
     encoding: str = "utf-8",
+    numeric: Sequence[str] = ("probability", "reward", "cost"),
 ) -> "Table":
     """Open a file or a frame, and find the columns for the `required` and `optional` roles.
 
     The header is the first row that names every required role. To ask for a column that the user
-    named, make that name a role.
+    named, make that name a role. A large file is read faster if `numeric` lists the roles that
+    will only be read as numbers.
     """
-    wanted = Wanted.of(required, optional or {}, columns)
+    wanted = Wanted.of(required, optional or {}, columns, numeric)
     if isinstance(source, str | os.PathLike):
         return Table(load_file(Path(source), wanted, encoding), wanted, str(source))
     return Table(load_frame(source), wanted, "The table")
@@ -102,7 +105,7 @@ class Table:
             raise InputError(f"{self.place(row)}: {self.name(role)} is {str(cell)[:60]!r}. {cure}")
 
     def numbers(self, role: str, blank: float | None = None) -> np.ndarray:
-        """Floats, never NaN; infinities pass. An empty cell is an error, or else becomes `blank`."""
+        """Floats, never NaN; infinities pass. An empty cell becomes `blank`, if that is given."""
         column = self.column(role)
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
             values = column.cast(pl.Float64)
@@ -123,6 +126,8 @@ class Table:
         column = self.column(role)
         if column.dtype == pl.Boolean:
             return column.fill_null(False).to_numpy()
+        if column.dtype.is_integer() and column.is_between(0, 1).all():
+            return (column == 1).fill_null(False).to_numpy()
         text = _text(column).fill_null("")
         meanings = {cell: cell.strip().lower() for cell in text.unique()}
         if odd := [cell for cell, meaning in meanings.items() if meaning not in _TRUE + _FALSE]:
@@ -152,7 +157,8 @@ class Table:
         whole = None if self._cells.typed else _whole_numbers(joined)
         if whole is None:
             for role, column in zip(roles, columns, strict=True):
-                self.refuse(role, _blank(column), "Fill it in.")
+                if column.has_nulls() or not column.dtype.is_integer():
+                    self.refuse(role, _blank(column), "Fill it in.")
         if whole is None and joined.dtype == pl.String:
             distinct = joined.unique(maintain_order=True)
             labels = distinct.str.strip_chars().str.normalize("NFC")

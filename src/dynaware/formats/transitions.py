@@ -11,9 +11,42 @@ from dynaware.formats.table import Table, read_table
 from dynaware.tabular.building import from_outcomes
 from dynaware.tabular.mdp import END, MDP, positions
 
-STATE = ("s", "idstatefrom", "state from", "from state", "from", "source", "src", "current state", "state id", "obs", "observation")  # fmt: skip
+STATE = (
+    "s",
+    "idstatefrom",
+    "state from",
+    "from state",
+    "from",
+    "source",
+    "src",
+    "current state",
+    "state id",
+    "obs",
+    "observation",
+)
 ACTION = ("a", "idaction", "act", "action id", "choice", "decision")
-NEXT_STATE = ("s'", "sp", "s2", "s next", "next s", "ns", "idstateto", "state to", "to state", "to", "next", "state next", "new state", "state'", "successor", "target", "destination", "dst", "next obs", "next observation")  # fmt: skip
+NEXT_STATE = (
+    "s'",
+    "sp",
+    "s2",
+    "s next",
+    "next s",
+    "ns",
+    "idstateto",
+    "state to",
+    "to state",
+    "to",
+    "next",
+    "state next",
+    "new state",
+    "state'",
+    "successor",
+    "target",
+    "destination",
+    "dst",
+    "next obs",
+    "next observation",
+)
 PROBABILITY = ("p", "pr", "prob", "proba", "transition probability", "chance")
 REWARD = ("r", "rew", "rewards", "payoff", "cost", "costs")
 TERMINATED = ("terminal", "done", "is terminal", "is done", "terminates")

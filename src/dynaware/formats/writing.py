@@ -17,7 +17,7 @@ _SHEET_ROWS = 2**20 - 1
 
 
 def check_destination(path: PathLike, overwrite: bool = False) -> Path:
-    """Refuse a name that `write_table` would refuse; call it before the work that fills the table."""
+    """Refuse a name that `write_table` would, before the work that fills the table is done."""
     file = Path(path)
     if not file.name.lower().endswith(SUFFIXES):
         raise unknown(f"kind of table for {file}:", file.suffix, SUFFIXES)

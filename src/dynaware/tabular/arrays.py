@@ -101,7 +101,8 @@ def number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if high - low < 4 * len(ids) and high < 2**63:  # A table lookup beats a sort.
             shifted = ids.astype(np.int64) - low if low else ids
             present = np.zeros(high - low + 1, bool)
-            present[shifted] = True
+            for begin in range(0, len(ids), 2**16):  # In pieces, whose index arrays stay in cache.
+                present[shifted[begin : begin + 2**16].astype(np.intp)] = True
             found = np.flatnonzero(present) + low
             return found, shifted if present.all() else offsets(present)[shifted]
     if ids.dtype.kind in "iuf":

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dynaware.errors import InputError
-from dynaware.tabular.compiled import in_parallel, kernel, thread_count
+from dynaware.tabular.compiled import in_parallel, kernel, split
 from dynaware.tabular.mdp import END, MDP, Outcomes, positions, start_distribution
 
 MOST_ENTRIES = 2**31 - 1
@@ -38,7 +38,7 @@ def from_outcomes(
     state END ends the episode. Repeated entries add up. `options` are those of `from_rows`.
     """
     check_size(len(state), "transitions")
-    state, action, next_state = (_as(np.int32, x) for x in (state, action, next_state))
+    state, action, next_state = (read_only(np.int32, x) for x in (state, action, next_state))
     first = _pair_starts(state, action)
     if not len(first):
         order = _group(state, action, len(states), len(actions))
@@ -72,10 +72,10 @@ def from_rows(
     """
     prefix = f"{source}: " if source else ""
     check_size(len(rows.probability), "transitions")
-    first, targets = _as(np.int32, rows.first), _as(np.int32, rows.next_state)
-    probability = _as(float, rows.probability)
-    reward = _as(float, rows.reward if pair_reward is None else ())
-    pair_state, pair_action = _as(np.int32, pair_state), _as(np.int32, pair_action)
+    first, targets = read_only(np.int32, rows.first), read_only(np.int32, rows.next_state)
+    probability = read_only(float, rows.probability)
+    reward = read_only(float, rows.reward if pair_reward is None else ())
+    pair_state, pair_action = read_only(np.int32, pair_state), read_only(np.int32, pair_action)
 
     def place(pair: int) -> str:
         return f"{prefix}state {states[pair_state[pair]]}, action {actions[pair_action[pair]]}"
@@ -83,9 +83,9 @@ def from_rows(
     pairs = len(pair_state)
     total, rewards, sizes = np.empty(pairs), np.empty(pairs), np.empty(pairs, np.int32)
     shared = first, probability, reward, total, rewards, sizes
-    varies = any(in_parallel(_measure, [(*shared, *part) for part in _parts(first)]))
+    varies = any(in_parallel(_measure, [(*shared, *part) for part in split(pairs, len(targets))]))
     if pair_reward is not None:
-        rewards = _as(float, pair_reward)
+        rewards = read_only(float, pair_reward)
 
     available = (sizes > 0) & (rewards != (np.inf if minimize else -np.inf))
     if terminal is not None:
@@ -123,7 +123,7 @@ def from_rows(
     tidy = Outcomes(tidy_first, np.empty(size, np.int32), np.empty(size), np.empty(size * varies))
     ending = np.zeros(len(kept))
     copied = kept, first, targets, probability, reward, total, *tidy, ending
-    repeats = any(in_parallel(_tidy, [(*copied, *part) for part in _parts(tidy_first)]))
+    repeats = any(in_parallel(_tidy, [(*copied, *part) for part in split(len(kept), size)]))
     return MDP(
         states=states,
         actions=actions,
@@ -148,16 +148,14 @@ def offsets(sizes: np.ndarray) -> np.ndarray:
     return first
 
 
-def _as(dtype: Any, array: Any) -> np.ndarray:
-    """A read-only view, so that the kernels compile once whoever owns the array."""
+def read_only(dtype: Any, array: Any) -> np.ndarray:
+    """A contiguous view that cannot be written, so that a kernel compiles once for any array."""
     view = np.ascontiguousarray(array, dtype=dtype).view()
     view.flags.writeable = False
     return view
 
 
-def _parts(first: np.ndarray) -> list[tuple[int, int]]:
-    rows, count = len(first) - 1, thread_count(int(first[-1]))
-    return [(rows * part // count, rows * (part + 1) // count) for part in range(count)]
+_as = read_only  # formats/log_steps.py imports this name.
 
 
 def _fault(row: np.ndarray) -> str:
@@ -190,7 +188,7 @@ def _matrix(rows: Outcomes, states: int, merge: bool) -> csr_array:
 def _pair_starts(state: np.ndarray, action: np.ndarray) -> np.ndarray:
     """Where each run of one pair starts, and the last ends; empty if pairs are out of order."""
     first = np.empty(len(state) + 1, np.int32)
-    return first[: _find_runs(_as(np.int32, state), _as(np.int32, action), first)]
+    return first[: _find_runs(read_only(np.int32, state), read_only(np.int32, action), first)]
 
 
 @kernel
@@ -212,7 +210,9 @@ def _group(state: np.ndarray, action: np.ndarray, states: int, actions: int) -> 
     order = np.arange(len(state), dtype=np.int32)
     for key, count in ((action, actions), (state, states)):
         previous, order = order, np.empty_like(order)
-        _scatter(_as(np.int32, key), previous, offsets(np.bincount(key, minlength=count)), order)
+        _scatter(
+            read_only(np.int32, key), previous, offsets(np.bincount(key, minlength=count)), order
+        )
     return order
 
 

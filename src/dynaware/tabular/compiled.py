@@ -10,18 +10,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, reorder: bool = False) -> F:
     """Compile `function` on first use, release the GIL in it, and keep the code for later runs.
 
-    Sums may be reordered, so that they vectorise; infinities and NaN keep their meaning. Numba
-    renews a cache only when the kernel's own file changes: call no kernel of another file.
+    Numba renews a cache only when the kernel's own file changes: call no kernel of another file.
     """
-    jit = partial(numba.njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    flags = {"contract", "reassoc"} if reorder else {"contract"}
+    jit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=flags)
     try:
         return jit(cache=True)(function)
     except RuntimeError:  # Neither the installation nor the home folder can be written.
@@ -33,6 +36,27 @@ def kernel(function: F) -> F:
         return jit(cache=True)(function)
     finally:
         numba.config.CACHE_DIR = previous
+
+
+def vector_kernel(function: F) -> F:
+    """A kernel whose sums may be reordered. That speeds up long loops and slows short ones."""
+    return kernel(function, reorder=True)
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """In a kernel, `prefetch(array, index)` starts loading that entry. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        offset = context.cast(builder, arguments[1], signature.args[1], numba.int64)
+        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+        read, keep, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, read, keep, as_data])
+
+    return numba.void(array, index), generate
 
 
 def _private_folder() -> Path | None:
@@ -50,6 +74,12 @@ def _private_folder() -> Path | None:
 def thread_count(work: int) -> int:
     """How many threads pay on `work` array entries. NUMBA_NUM_THREADS caps it."""
     return max(1, min(numba.config.NUMBA_NUM_THREADS, work // 200_000))
+
+
+def split(count: int, work: int | None = None) -> list[tuple[int, int]]:
+    """`range(count)` in one piece for each thread that `work` entries pay for."""
+    parts = thread_count(count if work is None else work)
+    return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
 def in_parallel(task: Callable[..., T], parts: Sequence[tuple[Any, ...]]) -> list[T]:

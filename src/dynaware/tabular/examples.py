@@ -60,7 +60,7 @@ def forest(states: int = 3, fire: float = 0.1, wait: float = 4.0, cut: float = 2
 
 
 def gridworld() -> MDP:
-    """The 5x5 gridworld of Sutton and Barto (2018), example 3.5. State 5r + c is row r, column c."""
+    """The 5x5 grid of Sutton and Barto (2018), example 3.5. State 5r + c is row r, column c."""
     state, action = np.divmod(np.arange(100), 4)
     row = state // 5 + np.array([-1, 1, 0, 0])[action]
     column = state % 5 + np.array([0, 0, 1, -1])[action]

@@ -201,7 +201,7 @@ class MDP:
     def action_ids(self, pairs: Int[np.ndarray, "..."]) -> np.ndarray:
         """The user's action id for each pair number; None for -1, a terminal state's choice."""
         ids = self.actions.take(self.pair_action.take(pairs))
-        if pairs.size and pairs.min() < 0:
+        if pairs.size and pairs.item(pairs.argmin()) < 0:
             ids = ids.astype(object)
             ids[pairs < 0] = None
         return ids

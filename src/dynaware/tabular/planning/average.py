@@ -32,7 +32,7 @@ class Gains(NamedTuple):
 class _Communicating(Search):
     """A search in one end component, which evaluates only policies with one recurrent class."""
 
-    def evaluate(self, goal: float) -> None:
+    def evaluate(self, goal: float, share: float = 0.0) -> None:
         chain = self.greedy_chain()
         classes, closed = closed_classes(chain)
         # A class that holds an improved action has a better gain than the last policy had.
@@ -40,7 +40,7 @@ class _Communicating(Search):
         if (closed & ~best).any():
             astray = Graph(chain).search_back(best, np.ones(len(best), bool))[1] < 0
             self.choices[astray] = self.graph.route(~astray, self.graph.all_pairs())[astray]
-        super().evaluate(goal)
+        super().evaluate(goal, share)
 
 
 def solve_average(problem: Problem, effort: Effort) -> Answer:

@@ -10,9 +10,8 @@ import numpy as np
 from dynaware.tabular.planning import sweeps
 from dynaware.tabular.planning.graph import Graph
 from dynaware.tabular.planning.problem import EPSILON, Answer, Effort, Problem, Values
-from dynaware.tabular.planning.search import POLICY_ITERATION, Search
+from dynaware.tabular.planning.search import GAUSS_SEIDEL, POLICY_ITERATION, Search
 
-_SMALL_STATES = 64
 _SMALL_ENTRIES = 20_000
 
 
@@ -21,12 +20,14 @@ def solve_discounted(
 ) -> Answer:
     states, automatic = problem.states, effort.method == "auto"
     small = automatic and len(problem.target) < _SMALL_ENTRIES
-    if small and states <= _SMALL_STATES:
+    certain = len(problem.target) <= len(problem.reward)
+    if small and (states <= sweeps.DENSE_STATES or (ends and certain)):
         values, choices = np.empty(states), np.empty(states, np.int32)
         cap = min(effort.iterations, 100)
         bound, rounds = sweeps.solve_small(problem, discount, cap, values, choices)
         if bound <= effort.tolerance:
-            return Answer(values, choices, bound, "converged", rounds, POLICY_ITERATION)
+            method = POLICY_ITERATION if states <= sweeps.DENSE_STATES else GAUSS_SEIDEL
+            return Answer(values, choices, bound, "converged", rounds, method)
 
     search = Search(Graph(problem), discount, ends, effort, guess)
     target = 0.9 * effort.tolerance * (1 - discount)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dynaware.tabular.compiled import kernel
+from dynaware.tabular.compiled import kernel, vector_kernel
 from dynaware.tabular.planning.problem import EPSILON, Problem, Values
 
 _DENSE_STATES = 64
@@ -67,7 +67,7 @@ def solve_exactly(chain: Problem, discount: float, b: Values) -> Values:
 
 @kernel
 def _flow_order(chain: Problem, order: np.ndarray, rank: np.ndarray) -> None:
-    """Put each state after its likeliest successor, unless the states' own order is as good."""
+    """Put each state before its likeliest successor, unless the states' own order is as good."""
     _, first, target, probability, _, _ = chain
     states, placed = len(order), 0
     rank[:] = -1
@@ -80,17 +80,17 @@ def _flow_order(chain: Problem, order: np.ndarray, rank: np.ndarray) -> None:
                 if probability[k] > chance and target[k] != s:
                     likeliest, chance = target[k], probability[k]
             s = likeliest
-        for i in range((placed - head) // 2):
-            order[head + i], order[placed - 1 - i] = order[placed - 1 - i], order[head + i]
         for i in range(head, placed):
-            rank[order[i]] = i
+            rank[order[i]] = states - placed + i - head
+    for s in range(states):
+        order[rank[s]] = s
     up, down, against, banded = 0.0, 0.0, 0.0, True
     for s in range(states):
         for k in range(np.uint32(first[s]), np.uint32(first[s + 1])):
             t = np.uint32(target[k])
             up += probability[k] * (t > s)
             down += probability[k] * (t < s)
-            against += probability[k] * (rank[t] > rank[s])
+            against += probability[k] * (rank[t] < rank[s])
             banded &= abs(np.int64(t) - s) <= 1
     if banded or min(up, down) <= against:
         for s in range(states):
@@ -150,7 +150,7 @@ def _substitute(triangle: _Triangle, b: np.ndarray, x: np.ndarray, step: int) ->
         row += step
 
 
-@kernel
+@vector_kernel
 def _bicgstab(
     lower: _Triangle,
     upper: _Triangle,

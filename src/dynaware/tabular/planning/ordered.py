@@ -6,6 +6,8 @@ from dynaware.tabular.compiled import kernel
 from dynaware.tabular.planning.graph import Graph
 from dynaware.tabular.planning.problem import Problem, Values
 
+_REPEATS = 4
+
 _FEW_ENTRIES = 20_000
 """Below this, finding the components takes longer than they can save."""
 
@@ -23,17 +25,25 @@ def sweep_from_goals(
     depth = int(distance[order[-1]]) if len(order) else 0
     if len(order) < problem.states:
         order = np.concatenate([order, np.flatnonzero(distance < 0).astype(np.int32)])
-    if len(problem.target) < _FEW_ENTRIES:
-        blocks = np.array([0, len(order)])
-    else:
-        labels = graph.components(allowed)[order]
-        order = order[np.argsort(labels, kind="stable")]
+    arranged, moved = _arranged(problem, discount, order, values)
+    blocks = np.array([0, len(order)])
+    if len(problem.target) >= _FEW_ENTRIES:
+        labels = Graph(arranged).components(allowed)
         blocks = np.concatenate([[0], np.cumsum(np.bincount(labels))])
-    arranged = Problem._make(np.empty_like(array) for array in problem)
-    moved = _arrange(problem, discount, order, values, arranged)
+        if (np.diff(labels) < 0).any():
+            del arranged
+            order = order[np.argsort(labels, kind="stable")]
+            arranged, moved = _arranged(problem, discount, order, values)
     sweeps = _sweep_blocks(arranged, moved, blocks, residual, depth, cap)
     values[order] = moved
     return sweeps
+
+
+def _arranged(
+    problem: Problem, discount: float, order: np.ndarray, values: Values
+) -> tuple[Problem, Values]:
+    arranged = Problem._make(np.empty_like(array) for array in problem)
+    return arranged, _arrange(problem, discount, order, values, arranged)
 
 
 @kernel
@@ -73,21 +83,23 @@ def _arrange(
 def _sweep_blocks(
     problem: Problem, values: Values, blocks: np.ndarray, residual: float, depth: int, cap: int
 ) -> int:
+    """Between full sweeps come cheaper ones that keep each state's choice."""
     first_pair, first, target, weight, _, reward = problem
     most, one = 0, np.uint64(1)
+    chosen = np.zeros(len(values), np.uint32)
     for block in range(len(blocks) - 1):
         low, high = blocks[block], blocks[block + 1]
         sweeps, begin, earlier = 0, low, np.inf
         while sweeps < cap:
             total, settled, whole = 0.0, begin, begin == low
             for s in range(np.uint64(begin), np.uint64(high)):
-                best = -np.inf if first_pair[s] < first_pair[s + one] else 0.0
+                best, choice = -np.inf if first_pair[s] < first_pair[s + one] else 0.0, np.uint32(0)
                 for p in range(np.uint32(first_pair[s]), np.uint32(first_pair[s + one])):
                     q = reward[p]
                     for k in range(np.uint32(first[p]), np.uint32(first[p + 1])):
                         q += weight[k] * values[np.uint32(target[k])]
-                    best = q if q > best else best
-                change, values[s] = abs(best - values[s]), best
+                    best, choice = max(best, q), p if q > best else choice
+                change, values[s], chosen[s] = abs(best - values[s]), best, choice
                 total += change
                 if settled == np.int64(s) and change <= residual / 4 + 1e-15 * abs(best):
                     settled += 1
@@ -96,13 +108,19 @@ def _sweep_blocks(
                 break
             # States near the goal settle first, and then need only an occasional visit.
             begin = (
-                low
-                if sweeps % 8 == 7 or settled == high
-                else max(low, 2 * settled - begin - (settled - begin) * 9 // 8)
+                low if sweeps % 16 == 15 or settled == high else settled - (settled - begin) // 8
             )
-            if sweeps % 8 == 0:
+            for _ in range(_REPEATS):
+                for s in range(np.uint64(begin), np.uint64(high)):
+                    if first_pair[s] < first_pair[s + one]:
+                        p = chosen[s]
+                        q = reward[p]
+                        for k in range(np.uint32(first[p]), np.uint32(first[p + 1])):
+                            q += weight[k] * values[np.uint32(target[k])]
+                        values[s] = q
+            if sweeps % 4 == 0:
                 # A wave takes a while to cross the model. After that, demand steady progress.
-                if total > earlier / 3 and sweeps > min(depth, high - low) // 3:
+                if total > earlier / 4 and sweeps > min(depth, high - low) // 8:
                     break
                 earlier = total
         most = max(most, sweeps)

@@ -6,6 +6,8 @@ can make a bound wrong.
 """
 
 import math
+import os
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,6 +19,8 @@ from dynaware.tabular.planning.problem import EPSILON, Effort, Problem, Status, 
 
 VALUE_ITERATION, POLICY_ITERATION = "value-iteration", "policy-iteration"
 MODIFIED, GAUSS_SEIDEL = "modified-policy-iteration", "gauss-seidel"
+
+_LEAK = 1e-8
 
 _SHORT_ROW = 8
 """Rows longer than this connect states too well for their order to matter."""
@@ -50,7 +54,7 @@ class Sweeper:
                 *np.searchsorted(problem.first_pair, pairs.astype(np.int32)).tolist(),
                 states,
             ]
-            self._parts = list(zip(cuts, cuts[1:], strict=False))
+            self._parts = list(pairwise(cuts))
 
     def sweep(self, centre: bool = False) -> None:
         """With `centre`, first shift `values` towards 0, which keeps rounding small."""
@@ -87,6 +91,7 @@ class Search(Sweeper):
         self.history = [self.method]
         self.residual = math.inf
         self._chain: Problem | None = None
+        self._discounting = True
         self._direct, self._best, self._stale = False, math.inf, 0
         if guess is not None:
             self.values = guess
@@ -132,20 +137,44 @@ class Search(Sweeper):
         self.values[first_pair[1:] == first_pair[:-1]] = 0
         self.method = POLICY_ITERATION
 
-    def evaluate(self, goal: float) -> None:
-        """Move `values` to those of the greedy policy, leaving a residual of about `goal`."""
+    def evaluate(self, goal: float, share: float = 0.0) -> None:
+        """Move `values` to the greedy policy's, up to `goal` or `share` of the mean residual."""
         chain = self.greedy_chain()
         left = np.empty(len(self.values))
-        least, most = sweeps.follow(chain, self.discount, self.values, left, 1, 0, len(left))
+        sweeps.follow(chain, self.discount, self.values, left, 1, 0, len(left))
         left -= self.values
-        discount = self.discount
+        discount, gain = self.discount, 0.0
         if not self.ends:
-            left -= (least + most) / 2
-            discount = min(discount, 1 - 1e-9)  # At 1, the constants would solve A x = 0.
+            discount = self._near_one(left) if discount == 1 else discount
+            gain = left.min()
+            left -= gain
+        goal = max(goal, share * np.abs(left).mean())
         step = None if self._direct else linear.solve_roughly(chain, discount, left, goal)
         if step is None:
             self._direct, step = True, linear.solve_directly(chain, discount, left)
-        self.values += step if self.ends else step - step[0]
+        if not self.ends:
+            gain += (1 - discount) * step[0]
+            step -= step[0]
+        self.values += step
+        if self.automatic and self.short_rows and self.changed:
+            if self._discounting:
+                sweeps.relax(
+                    self.problem, discount, gain, self.values, int(os.environ.get("RX", 2))
+                )
+            else:
+                sweeps.relax(self.problem, self.discount, gain, self.values, 2)
+
+    def _near_one(self, left: Values) -> float:
+        """A discount for the average criterion, whose own linear system is singular.
+
+        At first the discounted problem itself is solved, and `left` becomes its residual: a poor
+        policy's relative values can be beyond any float. Later only each correction is discounted.
+        """
+        if self._discounting:
+            discounted = left - _LEAK * (left + self.values - self._chain.reward)
+            self._discounting = bool(np.ptp(discounted) > np.ptp(left) / 10)
+            left[:] = discounted if self._discounting else left
+        return 1 - _LEAK
 
     def greedy_chain(self) -> Problem:
         """The rows of `choices`, side by side in memory. Rows already in place stay there."""
@@ -197,7 +226,13 @@ class Search(Sweeper):
             if self.history[-1] != POLICY_ITERATION:
                 self.switch(POLICY_ITERATION)
             exact = not self.automatic or self._stale > 20
-            self.evaluate(max(goal, 1e-10 * self.residual) if exact else rough)
+            self.evaluate(
+                goal,
+                1e-10
+                if exact
+                else float(os.environ.get("SH", 0.1))
+                * min(1, 100 * self.changed / len(self.values)),
+            )
 
     def _advance(self) -> None:
         if self.discount == 1 and not self.ends:  # Half a step, or a periodic chain never settles.

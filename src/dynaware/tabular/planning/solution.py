@@ -23,7 +23,7 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Solution(Result):
     """Values and a policy, in the order of `states`.
 
@@ -56,6 +56,10 @@ class Solution(Result):
     mdp: MDP = field(metadata=UNLISTED)
     pair_policy: PairPolicy = field(metadata=UNLISTED)
     second_step_values: Values | None = field(metadata=UNLISTED)
+
+    def __init__(self, **fields: Any) -> None:
+        # A frozen dataclass sets fields one by one, which takes longer than solving a small model.
+        vars(self).update(fields)
 
     @property
     def converged(self) -> bool:
@@ -157,7 +161,7 @@ class Solution(Result):
         timed = self.pair_policy.timed
         actions = ["mixed"] * shown if pairs is None else self.policy[0] if timed else self.policy
         rows = [("state", "first action" if timed else "action", "value")] + [
-            (_label(self.states[s]), _label(actions[s]), _figure(self.values[s]))
+            (one_line(self.states[s]), one_line(actions[s]), _figure(self.values[s]))
             for s in range(shown)
         ]
         a, b, c = (max(map(len, column)) for column in zip(*rows, strict=True))
@@ -171,7 +175,7 @@ def _figure(value: float) -> str:
     return f"{value:.6f}" if value == 0 or 1e-5 <= abs(value) < 1e12 else f"{value:.6g}"
 
 
-def _label(label: Any) -> str:
+def one_line(label: Any) -> str:
     """An id on one line, with nothing in it that a terminal would obey."""
     text = "-" if label is None else str(label)
     return text if text.isprintable() else repr(text)

@@ -20,6 +20,7 @@ from dynaware.tabular.planning.total import solve_total
 DEFAULT_TOLERANCE = 1e-7
 """Fine enough that the six decimals of a summary are right."""
 
+_NUMBER = (float, Real)  # The test for float is the quick one.
 _METHODS = {name: name for name in get_args(Method)} | {
     "vi": "value-iteration",
     "pi": "policy-iteration",
@@ -125,7 +126,7 @@ def _run(
 
 def _fitted(effort: Effort, problem: Problem, goal: _Goal) -> tuple[Effort, bool]:
     """`effort` with the default tolerance filled in, and whether an episode can end."""
-    ends, scale = survey(problem)
+    ends, scale = survey(problem.first_pair, problem.ending, problem.reward)
     if not effort.tolerance:
         tolerance = DEFAULT_TOLERANCE * min(scale or 1, 1)
         horizon = goal.horizon or (1 / (1 - goal.discount) if goal.discount < 1 else 1e3)
@@ -151,7 +152,7 @@ def _goal(mdp: MDP, discount: Any, horizon: Any, average: bool, minimize: bool |
             "total reward), a horizon (--horizon), or ask for the long-run average (--average)."
         )
     discount = 1.0 if discount is None else discount
-    if not (isinstance(discount, float | Real) and 0 <= discount <= 1):
+    if not (isinstance(discount, _NUMBER) and 0 <= discount <= 1):
         raise InputError(f"The discount is {discount!r}. Give a number from 0 to 1.")
     if horizon is None:
         return _Goal("total" if discount == 1 else "discounted", float(discount), None, minimize)
@@ -162,7 +163,7 @@ def _effort(method: str, tolerance: Any, max_iterations: Any) -> Effort:
     name = _METHODS.get(str(method).replace("_", "-"))
     if name is None:
         raise unknown("method", method, get_args(Method))
-    if tolerance is not None and not (isinstance(tolerance, float | Real) and tolerance > 0):
+    if tolerance is not None and not (isinstance(tolerance, _NUMBER) and tolerance > 0):
         raise InputError(f"The tolerance is {tolerance!r}. Give a number above 0.")
     cap = 2**62 if max_iterations is None else min(_count(max_iterations, "max_iterations"), 2**62)
     return Effort(name, float(tolerance or 0), cap)
@@ -188,25 +189,30 @@ def _report(mdp: MDP, goal: _Goal, answer: Answer, policy: PairPolicy, evaluated
     if answer.notes:  # Some values may be infinite, in states where no episode starts.
         with np.errstate(invalid="ignore"):
             start_value = mdp.start[mdp.start > 0] @ values[mdp.start > 0]
-    else:
+    elif len(values) < 5000:
+        start_value = mdp.start.dot(values)
+    else:  # BLAS would wake its own threads, which then spin against ours.
         start_value = np.einsum("i,i", mdp.start, values)
     if policy.pairs is None:
         actions = mdp.by_action(policy.probabilities(mdp.num_pairs), 0.0)
     else:
         actions = mdp.action_ids(policy.pairs)
     return Solution(
-        mdp.states,
-        values,
-        actions,
-        float(start_value),
-        answer.bound,
-        answer.status,
-        *goal,
-        evaluated,
-        answer.method,
-        answer.iterations,
-        mdp.notes + answer.notes,
-        mdp,
-        policy,
-        ahead,
+        states=mdp.states,
+        values=values,
+        policy=actions,
+        start_value=float(start_value),
+        error_bound=answer.bound,
+        status=answer.status,
+        criterion=goal.criterion,
+        discount=goal.discount,
+        horizon=goal.horizon,
+        minimize=goal.minimize,
+        evaluated=evaluated,
+        method=answer.method,
+        iterations=answer.iterations,
+        notes=mdp.notes + answer.notes,
+        mdp=mdp,
+        pair_policy=policy,
+        second_step_values=ahead,
     )

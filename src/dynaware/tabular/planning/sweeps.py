@@ -2,11 +2,37 @@
 
 import numpy as np
 
-from dynaware.tabular.compiled import kernel
+from dynaware.tabular.compiled import kernel, prefetch
 from dynaware.tabular.planning.problem import EPSILON, Problem
 
 Stats = tuple[float, float, float, int]
 """Least and greatest TV - V, a bound on the rounding in TV, and how many choices changed."""
+
+
+DENSE_STATES = 64
+
+_BLOCK = 512
+_AHEAD = 8
+"""How many rows ahead of its use a row is fetched from memory."""
+
+
+@kernel
+def _dot(target: np.ndarray, weight: np.ndarray, values: np.ndarray, begin: int, end: int) -> float:
+    """One sparse row times `values`. Four sums at once hide the latency of addition."""
+    k, stop, total = np.uint64(begin), np.uint64(end), 0.0
+    if end - begin >= 16:
+        one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+        second = third = fourth = 0.0
+        while k + three < stop:
+            total += weight[k] * values[np.uint32(target[k])]
+            second += weight[k + one] * values[np.uint32(target[k + one])]
+            third += weight[k + two] * values[np.uint32(target[k + two])]
+            fourth += weight[k + three] * values[np.uint32(target[k + three])]
+            k += np.uint64(4)
+        total += second + third + fourth
+    for rest in range(k, stop):
+        total += weight[rest] * values[np.uint32(target[rest])]
+    return total
 
 
 @kernel
@@ -24,37 +50,61 @@ def bellman(
 ) -> Stats:
     """improved = max over actions of r + gamma P values, for states `low:high`.
 
-    `ceiling[p] + rise` must be at least pair p's action value. A pair that cannot beat the best
-    so far is then skipped without changing the result (Hastings and van Nunen, 1977). `size` is
+    `ceiling[p] + rise` must be at least pair p's action value. A pair that cannot beat the last
+    choice is then skipped without changing the result (Hastings and van Nunen, 1977). `size` is
     max |values|. Ties go to the first action.
     """
     first_pair, first, target, probability, _, reward = problem
     least, most, largest, longest, changed = np.inf, -np.inf, 0.0, 0, 0
-    for s in range(np.uint64(low), np.uint64(high)):
-        head, tail = np.int64(first_pair[s]), np.int64(first_pair[s + np.uint64(1)])
-        best, chosen, held = 0.0, -1, np.int64(choices[s])
-        if head < tail:
-            # The last choice goes first, since it sets the highest bar.
-            best, lead = -np.inf, max(held, head)
-            p, following = lead, head
-            while p < tail:
-                begin, end = np.uint32(first[np.uint64(p)]), np.uint32(first[np.uint64(p + 1)])
-                expected = 0.0
-                for k in range(begin, end):
-                    expected += probability[k] * values[np.uint32(target[k])]
-                q = reward[np.uint64(p)] + discount * expected
-                ceiling[np.uint64(p)] = q - rise
-                longest = max(longest, np.int64(end) - np.int64(begin))
-                if q > best or (q == best and p < chosen):
-                    best, chosen = q, p
-                p, bar = following, best - rise
-                while p < tail and (p == lead or ceiling[np.uint64(p)] < bar):
-                    p += 1
-                following = p + 1
-        changed += chosen != held
-        improved[s], choices[s] = best, chosen
-        least, most = min(least, best - values[s]), max(most, best - values[s])
-        largest = max(largest, abs(best))
+    room, one = min(_BLOCK, high - low), np.uint64(1)
+    for block in range(low, high, _BLOCK):
+        room = max(room, first_pair[min(block + _BLOCK, high)] - first_pair[block])
+    scratch = np.empty((3, room + 2 * _AHEAD), np.uint32)
+    pairs, owners, leaders = scratch[0], scratch[1], scratch[2]
+    for block in range(low, high, _BLOCK):
+        states = range(np.uint64(block), np.uint64(min(block + _BLOCK, high)))
+        # The last choices go first and set the bar. Listing rows before reading them lets them be
+        # fetched ahead, and leaves no branch that depends on the data.
+        for challengers in range(2):
+            count = 0
+            for s in states:
+                head, tail = first_pair[s], first_pair[s + one]
+                if not challengers:
+                    lead = max(choices[s], head) if head < tail else -1
+                    leaders[s - np.uint64(block)], choices[s] = choices[s], lead
+                    improved[s] = -np.inf if head < tail else 0.0
+                    pairs[np.uint64(count)], owners[np.uint64(count)] = lead, s
+                    count += head < tail
+                else:
+                    lead, bar = choices[s], improved[s] - rise
+                    for p in range(np.uint32(head), np.uint32(tail)):
+                        pairs[np.uint64(count)], owners[np.uint64(count)] = p, s
+                        count += (ceiling[p] >= bar) & (p != lead)
+            pairs[count : count + 2 * _AHEAD] = 0
+            scattered = size > 0 and len(target) > 1_000_000
+            for i in range(np.uint64(count)):
+                if scattered:
+                    prefetch(first, pairs[i + np.uint64(2 * _AHEAD)])
+                    prefetch(reward, pairs[i + np.uint64(2 * _AHEAD)])
+                    soon = first[pairs[i + np.uint64(_AHEAD)]]
+                    prefetch(target, soon)
+                    prefetch(target, soon + 9)
+                    prefetch(probability, soon)
+                    prefetch(probability, soon + 8)
+                p, s = pairs[i], owners[i]
+                q = reward[p]
+                if size > 0:
+                    begin, end = first[p], first[np.uint64(p) + one]
+                    q += discount * _dot(target, probability, values, begin, end)
+                    longest = max(longest, end - begin)
+                ceiling[p] = q - rise
+                best, chosen = improved[s], choices[s]
+                wins = (q > best) | ((q == best) & (p < chosen))
+                improved[s], choices[s] = max(q, best), np.int32(p) if wins else chosen
+        for s in states:
+            changed += choices[s] != np.int32(leaders[s - np.uint64(block)])
+            least, most = min(least, improved[s] - values[s]), max(most, improved[s] - values[s])
+            largest = max(largest, abs(improved[s]))
     # A sum of k products errs by k units of roundoff, and the row's own sum may be as far from 1.
     return least, most, EPSILON * ((longest + 2) * size + 2 * largest), changed
 
@@ -77,9 +127,8 @@ def settle(values: np.ndarray, previous: np.ndarray, centre: bool) -> tuple[floa
 
 
 @kernel
-def survey(problem: Problem) -> tuple[bool, float]:
+def survey(first_pair: np.ndarray, ending: np.ndarray, reward: np.ndarray) -> tuple[bool, float]:
     """Whether an episode can end, and the largest size of a reward."""
-    first_pair, _, _, _, ending, reward = problem
     ends, scale = False, 0.0
     for s in range(len(first_pair) - 1):
         ends |= first_pair[s] == first_pair[s + 1]
@@ -113,6 +162,17 @@ def copy_rows(
     _, first, target, probability, ending, reward = problem
     _, slots, new_target, new_probability, new_ending, new_reward = chain
     for s in range(low, high):
+        if s + 2 * _AHEAD < high:
+            later, soon = choices[s + 2 * _AHEAD], choices[s + _AHEAD]
+            if held[s + 2 * _AHEAD] != later:
+                prefetch(first, later)
+                prefetch(reward, later)
+                prefetch(ending, later)
+            if held[s + _AHEAD] != soon:
+                prefetch(target, first[soon])
+                prefetch(target, first[soon] + 9)
+                prefetch(probability, first[soon])
+                prefetch(probability, first[soon] + 8)
         p = choices[s]
         if held[s] != p:
             held[s] = p
@@ -139,14 +199,37 @@ def follow(
     for _repeat in range(repeats):
         least, most = np.inf, -np.inf
         for s in range(np.uint64(low), np.uint64(high)):
-            expected = 0.0
-            for k in range(np.uint32(first[s]), np.uint32(first[s + np.uint64(1)])):
-                expected += probability[k] * values[np.uint32(target[k])]
+            expected = _dot(target, probability, values, first[s], first[s + np.uint64(1)])
             value = reward[s] + discount * expected
             least, most = min(least, value - values[s]), max(most, value - values[s])
             updated[s] = value
         values, updated = updated, values
     return least, most
+
+
+@kernel
+def relax(problem: Problem, discount: float, gain: float, values: np.ndarray, sweeps: int) -> int:
+    """Gauss-Seidel on rewards less `gain`, backwards and forwards in turn. Returns the sweeps made.
+
+    One such sweep can carry an improvement along a whole path, where a greedy step moves it by one
+    state.
+    """
+    first_pair, first, target, probability, _, reward = problem
+    states = len(values)
+    for sweep in range(sweeps):
+        moved = False
+        for i in range(states):
+            s = np.uint64(i if sweep % 2 else states - 1 - i)
+            head, tail = np.uint32(first_pair[s]), np.uint32(first_pair[s + np.uint64(1)])
+            best = -np.inf if head < tail else gain
+            for p in range(head, tail):
+                expected = _dot(target, probability, values, first[p], first[p + 1])
+                best = max(best, reward[p] + discount * expected)
+            moved |= best - gain != values[s]
+            values[s] = best - gain
+        if not moved:
+            return sweep + 1
+    return sweeps
 
 
 @kernel
@@ -169,22 +252,33 @@ def shift_values(problem: Problem, discount: float, values: np.ndarray, shift: f
 def solve_small(
     problem: Problem, discount: float, cap: int, result: np.ndarray, choices: np.ndarray
 ) -> tuple[float, int]:
-    """Policy iteration with dense elimination, all in one call. Returns the bound and the rounds.
+    """A whole solve in one call, which is over before a loop in Python could begin.
 
-    On a few states this is over before a loop in Python could begin.
+    A few states get policy iteration by dense elimination; more get a bounded try of Gauss-Seidel.
+    Returns the error bound and the iterations.
     """
-    _, first, target, probability, _, reward = problem
-    states = len(result)
-    system, values, ceiling = np.empty((states, states + 1)), np.zeros(states), reward.copy()
+    first_pair, first, target, probability, _, reward = problem
+    states, dense = len(result), len(result) <= DENSE_STATES
+    system, values = np.empty((states * dense, states + 1)), np.zeros(states)
+    ceiling = np.empty(len(reward))
     choices[:] = -1
-    size, rounds = 0.0, 0
+    size, rounds, low = 0.0, 0, np.int64(0)
+    if not dense:
+        floor = 0.0
+        for p in range(len(reward)):
+            floor = min(floor, reward[p] / (1 - discount))
+        for s in range(states):
+            values[s] = floor if first_pair[s] < first_pair[s + 1] else 0.0
+        rounds = relax(problem, discount, 0.0, values, min(cap - 1, 20))
+        for s in range(states):
+            size = max(size, abs(values[s]))
     while True:
         ceiling[:] = np.inf
         least, most, rounding, changed = bellman(
-            problem, discount, values, result, choices, ceiling, 0.0, size, 0, states
+            problem, discount, values, result, choices, ceiling, 0.0, size, low, states
         )
         rounds, residual = rounds + 1, max(most, -least)
-        if changed == 0 or residual <= rounding or rounds >= cap:
+        if changed == 0 or residual <= rounding or rounds >= cap or not dense:
             return (discount * residual + rounding) / (1 - discount), rounds
         system[:] = 0
         for s in range(states):
