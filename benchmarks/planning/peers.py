@@ -56,8 +56,12 @@ def quantecon(model):
     for form in forms if model.discount < 1 else []:
         P = sparse.eye(2, format="csr") if form == "sparse" else np.eye(2)
         for method in ("mpi", "pi", "vi"):  # Compile its kernels.
-            DiscreteDP(np.ones(2), P, 0.5, model.owner[:0].tolist() + [0, 1], [0, 0]).solve(method)
-        for method, sweeps in [*(("mpi", k) for k in (20, 5, 10, 100)), ("pi", 0), ("vi", 0)]:
+            DiscreteDP(np.ones(2), P, 0.5, [0, 1], [0, 0]).solve(method)
+        for method, sweeps in [
+            *(("mpi", k) for k in (20, 100, 5, 10, 50, 300, 1000)),
+            ("pi", 0),
+            ("vi", 0),
+        ]:
             yield f"{form} {method} {sweeps or ''}".strip(), partial(build, form, method, sweeps)
 
 
@@ -97,7 +101,7 @@ def mdpsolver(model, parallel=False):
 
         return solve
 
-    methods = [("mpi", update, k) for update in ("standard", "gs") for k in (100, 10)]
+    methods = [("mpi", update, k) for update in ("standard", "gs") for k in (100, 10, 1000)]
     methods += [(name, update, 100) for name in ("vi", "pi") for update in ("standard", "gs")]
     for method in methods if model.discount < 1 else []:
         yield " ".join(map(str, method)), partial(build, *method)

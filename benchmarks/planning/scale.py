@@ -3,6 +3,7 @@
 python benchmarks/planning/scale.py [solve] [read] [start]
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -62,8 +63,13 @@ def start(folder):
     dw.examples.riverswim().to_frame().write_csv(folder / "river.csv")
     (folder / "floor.py").write_text(FLOOR)
 
+    # An installed package has its bytecode.
+    settings = {name: x for name, x in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
     def run(*arguments):
-        subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, *arguments], cwd=folder, env=settings, check=True, capture_output=True
+        )
 
     floor, ours = fastest(
         lambda: run("floor.py"),

@@ -1,6 +1,6 @@
 """`dynaware solve`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import tyro
@@ -9,7 +9,7 @@ from dynaware.cli.console import parse, show
 from dynaware.cli.model_flags import ModelFlags
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Flags:
     """Find the best policy of a known finite MDP, or evaluate one, with a bound on the error."""
 
@@ -43,7 +43,7 @@ class Flags:
     """Let --out replace a file."""
     json: bool = False
     """Print the whole result as one JSON object."""
-    reading: ModelFlags = field(default_factory=ModelFlags)
+    reading: ModelFlags  # With a default here, tyro would import a type checker.
 
 
 def main(argv: list[str]) -> int:

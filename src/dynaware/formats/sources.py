@@ -1,6 +1,7 @@
 """Loads the cells of a CSV, Parquet, Arrow or Excel file, or of a data frame, below its header."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,11 +94,22 @@ def _load_excel(data: bytes, path: Path, wanted: Wanted) -> Cells:
         name, skipped, header = find_header(readings or {"": []}, wanted)
         wanted.assign(header, str(path))
         # Read again below the header, so that numbers arrive as numbers with every digit.
-        body = book.load_sheet(name, header_row=None, skip_rows=skipped, schema_sample_rows=None)
-        frame = body.to_polars()
+        body = partial(book.load_sheet, name, header_row=None, skip_rows=skipped)
+        frame = body(schema_sample_rows=None).to_polars()
+        if pl.String in frame.dtypes:
+            numbers = body(dtypes="float").to_polars()
+            frame = pl.DataFrame(list(map(_restore_digits, frame, numbers)))
     except BaseException as error:  # A panic in the parser is no Exception.
         if not isinstance(error, fastexcel.FastExcelError) and "Panic" not in type(error).__name__:
             raise
         raise damaged(path, error) from error
     frame.columns = [str(at) for at in range(frame.width)]
     return Cells(frame, header, skipped + 1, False)
+
+
+def _restore_digits(cells: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Numbers in a column that also holds text arrive as text, cut to nine decimals."""
+    if cells.dtype != pl.String:
+        return cells
+    cut = (cells.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(cut, cells)

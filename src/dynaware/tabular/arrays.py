@@ -37,7 +37,7 @@ def from_arrays(
     index = {order[0]: outer, order[1]: inner}
 
     table, reward_shape = _flatten(R, "R")
-    stacked = len(shape) == 2 and reward_shape == shape and shape != (num_states, num_actions)
+    stacked = reward_shape == matrix.shape != (num_states, num_actions)
     if reward_axes is not None:
         axes = _read_axes(reward_axes)
     else:

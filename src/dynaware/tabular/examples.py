@@ -1,6 +1,7 @@
 """Built-in models. Each carries a discount, which `solve` uses unless it is given another."""
 
 from collections.abc import Callable
+from numbers import Real
 
 import numpy as np
 
@@ -48,6 +49,8 @@ def forest(states: int = 3, fire: float = 0.1, wait: float = 4.0, cut: float = 2
     The state is the forest's age. The oldest pays `wait` or `cut`; cutting a younger one pays 1.
     """
     _check(states=(states, 2))
+    if not all(isinstance(x, Real) for x in (fire, wait, cut)) or not 0 <= fire <= 1:
+        raise InputError("wait and cut must be numbers, and fire a probability from 0 to 1.")
     check_size(3 * states, "transitions", _MOST_TRANSITIONS)
     age, zero = np.arange(states), np.zeros(states, int)
     target = np.column_stack([zero, np.minimum(age + 1, states - 1), zero]).ravel()

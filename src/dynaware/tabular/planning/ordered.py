@@ -7,6 +7,7 @@ from dynaware.tabular.planning.graph import Graph
 from dynaware.tabular.planning.problem import Problem, Values
 
 _REPEATS = 4
+"""Sweeps with fixed choices after each full one."""
 
 _FEW_ENTRIES = 20_000
 """Below this, finding the components takes longer than they can save."""

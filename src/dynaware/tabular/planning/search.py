@@ -6,7 +6,6 @@ can make a bound wrong.
 """
 
 import math
-import os
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +20,7 @@ VALUE_ITERATION, POLICY_ITERATION = "value-iteration", "policy-iteration"
 MODIFIED, GAUSS_SEIDEL = "modified-policy-iteration", "gauss-seidel"
 
 _LEAK = 1e-8
+"""How far below 1 the discount is that stands in for the average criterion."""
 
 _SHORT_ROW = 8
 """Rows longer than this connect states too well for their order to matter."""
@@ -145,7 +145,7 @@ class Search(Sweeper):
         left -= self.values
         discount, gain = self.discount, 0.0
         if not self.ends:
-            discount = self._near_one(left) if discount == 1 else discount
+            discount = self._near_one(left, chain.reward) if discount == 1 else discount
             gain = left.min()
             left -= gain
         goal = max(goal, share * np.abs(left).mean())
@@ -157,21 +157,17 @@ class Search(Sweeper):
             step -= step[0]
         self.values += step
         if self.automatic and self.short_rows and self.changed:
-            if self._discounting:
-                sweeps.relax(
-                    self.problem, discount, gain, self.values, int(os.environ.get("RX", 2))
-                )
-            else:
-                sweeps.relax(self.problem, self.discount, gain, self.values, 2)
+            discount = discount if self._discounting else self.discount
+            sweeps.relax(self.problem, discount, gain, self.values, 2)
 
-    def _near_one(self, left: Values) -> float:
+    def _near_one(self, left: Values, reward: Values) -> float:
         """A discount for the average criterion, whose own linear system is singular.
 
         At first the discounted problem itself is solved, and `left` becomes its residual: a poor
         policy's relative values can be beyond any float. Later only each correction is discounted.
         """
         if self._discounting:
-            discounted = left - _LEAK * (left + self.values - self._chain.reward)
+            discounted = left - _LEAK * (left + self.values - reward)
             self._discounting = bool(np.ptp(discounted) > np.ptp(left) / 10)
             left[:] = discounted if self._discounting else left
         return 1 - _LEAK
@@ -211,11 +207,14 @@ class Search(Sweeper):
 
     def _step(self, goal: float) -> None:
         # Exact values are wasted on a policy that is about to change.
-        rough = max(goal, self.residual * min(0.1, self.changed / len(self.values)))
+        changed = self.changed / len(self.values)
         if self.method == VALUE_ITERATION:
             self._advance()
         elif self.method == MODIFIED:
-            if self._follow(rough, goal) or not self.automatic:
+            if (
+                self._follow(max(goal, self.residual * min(0.1, changed)), goal)
+                or not self.automatic
+            ):
                 return
             if self.short_rows and self.discount < 1:
                 floor = min(self.problem.reward.min(), 0 if self.ends else np.inf)
@@ -226,13 +225,7 @@ class Search(Sweeper):
             if self.history[-1] != POLICY_ITERATION:
                 self.switch(POLICY_ITERATION)
             exact = not self.automatic or self._stale > 20
-            self.evaluate(
-                goal,
-                1e-10
-                if exact
-                else float(os.environ.get("SH", 0.1))
-                * min(1, 100 * self.changed / len(self.values)),
-            )
+            self.evaluate(goal, 1e-10 if exact else min(0.1, 10 * changed))
 
     def _advance(self) -> None:
         if self.discount == 1 and not self.ends:  # Half a step, or a periodic chain never settles.
