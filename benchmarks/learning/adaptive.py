@@ -33,7 +33,7 @@ LATER = {
 
 
 def regrets(mdp, per_pair, adaptive, seeds):
-    """The policies of `probe`, without the evidence that it would spend most of the time on."""
+    """The policies of `probe`, without their evidence. Wariness changes nothing at equal counts."""
     question, best, found = Question(Goal(mdp.discount)), dw.solve(mdp).start_value, []
     for seed in seeds:
         if adaptive:
@@ -42,7 +42,9 @@ def regrets(mdp, per_pair, adaptive, seeds):
             experience = sampler.experience
         else:
             experience = sample_model(mdp, per_pair, np.random.default_rng(seed))
-        policy = PairPolicy(weights=question.choose(experience)[0])
+        policy = PairPolicy(
+            weights=dataclasses.replace(question, wary=adaptive).choose(experience)[0]
+        )
         found.append(max(best - dw.evaluate(mdp, policy).start_value, 0))
     return [float(np.mean(found)), float(np.std(found, ddof=1) / np.sqrt(len(found)))]
 

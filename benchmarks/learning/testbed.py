@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -110,26 +111,39 @@ class Logger:
         self.entry = np.zeros((mdp.num_states, -column.min()), int)
         self.table = np.zeros(self.entry.shape)
         self.entry[state, column], self.table[state, column] = used, chance[used]
+        self.ladder = self.table.cumsum()  # Each state with actions is one unit of it.
+        self.rung = np.cumsum(~mdp.terminal) - 1
+
+    @cached_property
+    def steps(self):
         policy = PairPolicy(weights=self.weights)
-        self.steps = dw.evaluate(mdp, policy, 1.0, horizon=length).pair_visits.sum()
+        return dw.evaluate(self.mdp, policy, 1.0, horizon=self.length).pair_visits.sum()
 
     def episodes_for(self, per_pair):
         """The number of episodes that gives this many steps a pair, on average."""
         return max(round(per_pair * self.mdp.num_pairs / self.steps), 1)
 
     def draw(self, episodes, rng):
-        mdp, counts = self.mdp, np.zeros(self.entry.shape, np.int64)
+        mdp, counts = self.mdp, np.zeros(len(self.pair), np.int64)
         present = first_states = rng.multinomial(episodes, mdp.start)
         for _ in range(self.length):
             rows = np.flatnonzero(present)
             if not len(rows):
                 break
-            moved = rng.multinomial(present[rows], self.table[rows])
-            counts[rows] += moved
-            arrivals = self.next_state[self.entry[rows]].ravel() + 1
-            present = np.bincount(arrivals, moved.ravel(), mdp.num_states + 1)[1:].astype(np.int64)
-        at = self.entry[counts > 0]
-        cells = tally(self.pair[at], self.next_state[at], self.reward[at], counts[counts > 0])
+            if present.sum() < self.table.size / 4:  # One draw for each episode is quicker.
+                heights = np.repeat(self.rung, present) + rng.random(present.sum())
+                at, moved = self.entry.ravel()[self.ladder.searchsorted(heights)], 1
+            else:
+                at, moved = (
+                    self.entry[rows].ravel(),
+                    rng.multinomial(present[rows], self.table[rows]).ravel(),
+                )
+            np.add.at(counts, at, moved)
+            present = np.zeros(mdp.num_states + 1, np.int64)
+            np.add.at(present, self.next_state[at], moved)
+            present = present[:END]
+        at = np.flatnonzero(counts)
+        cells = tally(self.pair[at], self.next_state[at], self.reward[at], counts[at])
         # A log knows only the states that it met.
         state, going = mdp.pair_state[cells.pair], cells.next_state != END
         met = np.union1d(state, cells.next_state[going])

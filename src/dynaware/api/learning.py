@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from dynaware.tabular.learning.budgets import Budget, forecast_needs, worst_case
 from dynaware.tabular.learning.learned import Learned
 from dynaware.tabular.learning.reporting import conclude
 from dynaware.tabular.learning.sampling import before_sampling
-from dynaware.tabular.learning.simulator import Actions, checked_range
+from dynaware.tabular.learning.simulator import checked_range
 
 __all__ = ["budget", "learn_from_log", "open_counts", "probe", "read_log"]
 
@@ -117,12 +116,12 @@ def budget(
     epsilon = questions.positive(epsilon, "epsilon")
     confidence = questions.checked_confidence(confidence)
     declared, known = checked_range(reward_range, "reward_range"), None
+    if (model is not None) + (pilot is not None) + ((states, actions) != (None, None)) != 1:
+        raise InputError("Give the problem once: a model, --states with --actions, or a --pilot.")
     if pilot is not None:
         known = questions.declare(_nonempty(open_counts(pilot)), declared)
     elif model is not None:
         known = before_sampling(open_simulator(model, declared))
-    if (known is None) == (states is None or actions is None):
-        raise InputError("Give the problem once: a model, --states with --actions, or a --pilot.")
     if known is None:
         pairs = questions.whole(states, "states") * questions.whole(actions, "actions")
         declared = declared or (0.0, 1.0)

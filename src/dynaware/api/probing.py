@@ -106,6 +106,8 @@ def probe(
         total = int(before.sum()) + (
             per_pair * int(needed.sum()) if per_pair else budget or _NO_CAP
         )
+        if policy is not None and not earlier.experience.samples:
+            question = dataclasses.replace(question, origin="given_first")
         remark, expected = "", total
 
         def save(experience: Experience, rounds: int) -> None:
@@ -129,6 +131,7 @@ def probe(
             schedules.certify(sampler, question, epsilon, min(total, _NO_CAP), report)
         else:
             schedules.spend(sampler, question, total)
+            question = dataclasses.replace(question, wary=True)
 
         # Whoever adds to earlier counts may have looked at them first.
         experience = dataclasses.replace(

@@ -8,6 +8,8 @@ import polars as pl
 from dynaware.errors import InputError
 from dynaware.formats.headers import simplify
 from dynaware.formats.table import Table
+from dynaware.tabular.building import _as
+from dynaware.tabular.compiled import kernel
 
 _COUNTERS = "step", "t", "timestep"
 
@@ -53,40 +55,70 @@ def pair_rows(
     late: bool,
     notes: list[str],
 ) -> Steps:
-    """Join each row to the next of its episode, and keep in `table` those that hold a step."""
+    """Join each row to the next of its episode. `table` keeps the rows that hold a step."""
     order, same_episode, adjacent = _in_order(table)
-    never = np.zeros(len(order), bool)
-    ended, cut = (never if flags is None else flags[order] for flags in (ended, cut))
-    state = state[order]
+    never, count = np.zeros(len(order), bool), len(order)
     # A last row may hold only the final state; its flags then belong to the step before.
-    bare = never if late else table.blank("action")[order]
-    stops = (ended | cut)[:-1] & ~bare[1:]
-    continues = same_episode & ~stops
-    if gaps := np.count_nonzero(continues & ~adjacent):
-        notes.append(f"Left out {gaps:,} transitions across missing steps.")
-    joined = continues & adjacent
-    if late:
-        at = np.flatnonzero(joined)
-        rows, next_state, ends = order[at + 1], state[at + 1], ended[at + 1]
-        notes.append("Each step's action, reward and flags are read from the row after its state.")
-    else:
-        followed = np.append(joined, False)
-        # At a time limit, keeping the last steps that ended and no others would count too many.
-        at = np.flatnonzero(followed | (ended & ~cut & ~bare))
-        rows, next_state = order[at], np.where(followed, np.roll(state, -1), -1)[at]
-        ends = (ended | (followed & np.roll(ended & bare, -1)))[at]
-        if lost := np.count_nonzero(~bare) - len(at) - gaps:
-            notes.append(f"Left out the last row of {lost:,} episodes, for want of a next state.")
-    if not len(at):
+    bare = table.blank("action") if table.column("action").has_nulls() and not late else never
+    flags = [_as(bool, never if marks is None else marks) for marks in (ended, cut, bare)]
+    found = *np.empty((3, count), np.int32), np.empty(count, bool), np.zeros(count, bool)
+    steps, gaps = _join(order, _as(np.int32, state), same_episode, adjacent, *flags, late, *found)
+    origin, target, rows, ends = (column[:steps] for column in found[:-1])
+    if not steps:
         raise InputError(
             f"{table.source}: no two rows follow each other in one episode. Check that "
             f"{table.name('episode')} is the episode column."
         )
-    kept = np.zeros(len(order), bool)
-    kept[rows] = True
-    table.keep(kept)
-    rows = (np.cumsum(kept, dtype=np.int32) - 1)[rows]
-    return Steps(state[at], next_state, ends, rows, state[np.append(True, ~continues)])
+    if gaps:
+        notes.append(f"Left out {gaps:,} transitions across missing steps.")
+    if late:
+        notes.append("Each step's action, reward and flags are read from the row after its state.")
+    elif lost := count - np.count_nonzero(bare) - steps - gaps:
+        notes.append(f"Left out the last row of {lost:,} episodes, for want of a next state.")
+    # Dropping rows is slow, and needed only where one that holds no step may be incomplete.
+    if late or bare.any() or ("reward" in table and table.column("reward").has_nulls()):
+        kept = np.zeros(count, bool)
+        kept[rows] = True
+        table.keep(kept)
+        rows = (np.cumsum(kept, dtype=np.int32) - 1)[rows]
+    return Steps(origin, target, ends, rows, state[found[-1]])
+
+
+@kernel
+def _join(
+    order: np.ndarray,
+    state: np.ndarray,
+    same_episode: np.ndarray,
+    adjacent: np.ndarray,
+    ended: np.ndarray,
+    cut: np.ndarray,
+    bare: np.ndarray,
+    late: bool,
+    origin: np.ndarray,
+    target: np.ndarray,
+    rows: np.ndarray,
+    ends: np.ndarray,
+    opens: np.ndarray,
+) -> tuple[int, int]:
+    """Fills the last five arrays. Returns the numbers of transitions and of gaps."""
+    steps, gaps, continues = 0, 0, False
+    for at in range(len(order)):
+        row = order[at]
+        opens[row], last = not continues, at + 1 == len(order)
+        after = row if last else order[at + 1]
+        continues = not last and same_episode[at] and (bare[after] or not (ended[row] or cut[row]))
+        if continues and adjacent[at]:
+            rows[steps], target[steps] = after if late else row, state[after]
+            ends[steps] = ended[rows[steps]] or (bare[after] and ended[after])
+        # At a time limit, keeping the last steps that ended and no others would count too many.
+        elif ended[row] and not (late or cut[row] or bare[row]):
+            rows[steps], target[steps], ends[steps] = row, -1, True
+        else:
+            gaps += continues
+            continue
+        origin[steps] = state[row]
+        steps += 1
+    return steps, gaps
 
 
 def _in_order(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,7 +130,7 @@ def _in_order(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not grouped or (time is not None and (same & (time[1:] < time[:-1])).any()):
         keys = {"episode": episode} | ({} if time is None else {"time": time})
         by_keys = pl.arg_sort_by(list(keys), maintain_order=True)
-        order = pl.DataFrame(keys).select(by_keys).to_series().to_numpy()
+        order = pl.DataFrame(keys).select(by_keys).to_series().to_numpy().astype(np.int32)
         episode, time = episode[order], None if time is None else time[order]
         same = episode[1:] == episode[:-1]
     if time is None or simplify(table.name("step")) not in _COUNTERS:

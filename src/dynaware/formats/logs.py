@@ -104,11 +104,11 @@ def read_log(
     if not np.abs([rewards.min(), rewards.max()]).max() <= LARGEST_REWARD:
         table.refuse("reward", np.abs(rewards) > LARGEST_REWARD, "Give a finite number.")
     if steps.rows is not None:
-        action, rewards = action[steps.rows], rewards[steps.rows]
+        action, rewards = action.take(steps.rows), rewards.take(steps.rows)
     # Until the rewards are known, a transition that ends keeps its next state, as an odd number.
-    pair = steps.state.astype(np.int32) * np.int32(len(action_ids))
+    pair = np.multiply(steps.state, len(action_ids), dtype=np.int32)
     pair += action
-    outcome = 2 * steps.next_state.astype(np.int32)
+    outcome = np.multiply(steps.next_state, 2, dtype=np.int32)
     cells = tally(pair, outcome if steps.ended is None else outcome + steps.ended, rewards)
     origin, action = np.divmod(cells.pair, len(action_ids))
     target, ends = np.divmod(cells.next_state, 2)

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import csr_array
 
-from dynaware.tabular.building import _as, offsets
-from dynaware.tabular.compiled import kernel
+from dynaware.tabular.building import offsets, read_only
+from dynaware.tabular.compiled import in_parallel, kernel
 from dynaware.tabular.mdp import END, MDP, start_distribution
 
 MOST_SAMPLES = 2**40
@@ -41,17 +41,25 @@ def tally(
     where = np.asarray(pair, np.int32), np.asarray(next_state, np.int32)
     if samples is not None:
         return merge([Cells(*where, samples, reward, np.zeros(len(reward)), reward, reward)])
-    parts, done = [NOTHING], 0
-    rows = [_as(column.dtype, column) for column in (*where, reward)]
+    # The split depends on the size alone, so that the number of cores changes no digit.
+    rows = [np.array_split(x, 2 if len(reward) > 2**20 else 1) for x in (*where, reward)]
+    halves = in_parallel(_tally_rows, list(zip(*rows, strict=True)))
+    return merge([NOTHING, *(part for parts in halves for part in parts)])
+
+
+def _tally_rows(pair: np.ndarray, next_state: np.ndarray, reward: np.ndarray) -> list[Cells]:
+    rows = [read_only(column.dtype, column) for column in (pair, next_state, reward)]
+    parts: list[Cells] = []
+    done = 0
     while done < len(reward):
-        slots = 2 << min(len(reward) - done, 2**11 * 8 ** len(parts), 2**21).bit_length()
-        keys, moments = np.full(slots, -1), np.zeros((slots, 5))
-        done = _count(*rows, done, keys, moments)
-        used = np.flatnonzero(keys >= 0)
-        keys, (count, *figures) = keys[used], moments[used].T
+        room = 1 << min(len(reward) - done, 2**18 - 1 if not parts else 2**21 - 1).bit_length()
+        slots, keys = np.full(2 * room, -1, np.int32), np.empty(room, np.int64)
+        moments = np.zeros((room, 5))
+        done, used = _count(*rows, done, slots, keys, moments)
+        keys, (count, *figures) = keys[:used], moments[:used].T.copy()
         found = (keys >> 32).astype(np.int32), (keys % 2**32 - 2).astype(np.int32)
         parts.append(Cells(*found, count.astype(np.int64), *figures))
-    return merge(parts)
+    return parts
 
 
 @kernel
@@ -60,29 +68,34 @@ def _count(
     next_state: np.ndarray,
     reward: np.ndarray,
     begin: int,
+    slots: np.ndarray,
     keys: np.ndarray,
     moments: np.ndarray,
-) -> int:
-    """Welford's updates in a hash table, from row `begin` until it is half full; returns the row."""
-    mask, room = len(keys) - 1, len(keys) // 2
+) -> tuple[int, int]:
+    """Welford's updates through a hash table, from row `begin` until the table is full.
+
+    Returns the row reached and the number of cells.
+    """
+    mask, used = len(slots) - 1, 0
     for row in range(begin, len(reward)):
         key, x = (np.int64(pair[row]) << 32) + next_state[row] + 2, reward[row]
         mixed = key * -7046029254386353131  # Fibonacci hashing.
         slot = ((mixed >> 40) ^ (mixed >> 20)) & mask
-        while keys[slot] != key and keys[slot] >= 0:
+        while slots[slot] >= 0 and keys[slots[slot]] != key:
             slot = (slot + 1) & mask
-        if keys[slot] < 0:
-            if not room:
-                return row
-            keys[slot], room = key, room - 1
-            moments[slot, 1] = moments[slot, 3] = moments[slot, 4] = x
-        moments[slot, 0] += 1
-        deviation = x - moments[slot, 1]
-        if deviation:
-            moments[slot, 1] += deviation / moments[slot, 0]
-            moments[slot, 2] += deviation**2 * (1 - 1 / moments[slot, 0])
-            moments[slot, 3], moments[slot, 4] = min(moments[slot, 3], x), max(moments[slot, 4], x)
-    return len(reward)
+        if slots[slot] < 0:
+            if used == len(keys):
+                return row, used
+            slots[slot], keys[used] = used, key
+            moments[used, 1] = moments[used, 3] = moments[used, 4] = x
+            used += 1
+        cell = slots[slot]
+        moments[cell, 0] += 1
+        deviation, share = x - moments[cell, 1], 1 / moments[cell, 0]
+        moments[cell, 1] += deviation * share
+        moments[cell, 2] += deviation**2 * (1 - share)
+        moments[cell, 3], moments[cell, 4] = min(moments[cell, 3], x), max(moments[cell, 4], x)
+    return len(reward), used
 
 
 def merge(parts: Sequence[Cells]) -> Cells:

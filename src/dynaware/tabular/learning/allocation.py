@@ -8,27 +8,33 @@ import numpy as np
 from jaxtyping import Float
 
 from dynaware.tabular.experience import MOST_SAMPLES, Experience
-from dynaware.tabular.learning.choosing import plug_in_policy
+from dynaware.tabular.learning.choosing import luck_charge, plug_in_policy
 from dynaware.tabular.learning.guarantees import Guarantee
-from dynaware.tabular.learning.noise import pooled_variance, surprises
+from dynaware.tabular.learning.noise import pooled_variance, surprises, usual_surprises
 from dynaware.tabular.learning.sampling import Counts
-from dynaware.tabular.learning.stages import ByPair, Goal, Plan, largest, shares, total, visits
+from dynaware.tabular.learning.stages import (
+    ByPair,
+    Goal,
+    Plan,
+    assess,
+    largest,
+    shares,
+    total,
+    visits,
+)
 
 Shares = Float[np.ndarray, "pairs"]
 
 # Tuned on Garnets, FrozenLake, RiverSwim and ICU-Sepsis; benchmarks/learning checks other seeds.
-_SHARPNESS = 0.3  # Actions are rivals if their gap is within about this many standard errors.
-_DOUBT = 0.7  # Standard errors taken off an action that leads on fewer samples than its rivals.
+_SHARPNESS = 0.25  # Actions are rivals if their gap is within about this many standard errors.
 _DOWNSTREAM = 0.3  # The share for the values that actions are compared by.
 
 
-def wary_policy(experience: Experience, goal: Goal, previous: Plan) -> ByPair:
-    """The plug-in policy, except that a lucky action on few samples is a rival, not the leader."""
-    space = experience.space
-    error = np.sqrt(pooled_variance(experience, goal, previous).mean(axis=0) / experience.counts)
-    return plug_in_policy(
-        experience, goal, -_DOUBT * (error + largest(space, -error)[space.pair_state])
-    )
+def wary_plan(experience: Experience, goal: Goal, previous: Plan) -> Plan:
+    """The plug-in plan after the `luck_charge`, by the values of the `previous` one."""
+    charge, model = luck_charge(experience, goal, previous), experience.padded_model
+    weights = plug_in_policy(experience, goal, -charge)
+    return assess(model.with_rewards(model.rewards - charge), goal, weights)
 
 
 def to_choose(experience: Experience, goal: Goal, plan: Plan) -> Shares:
@@ -44,13 +50,14 @@ def to_choose(experience: Experience, goal: Goal, plan: Plan) -> Shares:
     error = noise / np.maximum(experience.counts, 1)
     error = _SHARPNESS * np.sqrt(error + total(space, plan.weights * error)[:, of])
     gap = (plan.values[:, of] - plan.action_values) * (experience.counts > 0)
-    density = (1 + np.minimum(np.abs(gap) / error, 1e50) ** 2 / 3) ** -2
-    plausible = visits(experience.padded_model, goal, shares(space, density))
+    density = (1 + np.minimum(np.maximum(gap, 0) / error, 1e50) ** 2 / 3) ** -2
+    plausible = visits(experience.padded_model, goal, shares(space, density**2))
     stakes = total(space, plausible)[:, of] * density / error * (1 - plan.weights)
     stakes += plan.weights * total(space, stakes)[:, of]
     deciding = np.sqrt((stakes * noise).sum(axis=0))
     # A pair that the policy relies on is also checked for a rare loss that it has not shown yet.
-    hidden = surprises(experience, goal, plan)[0] ** 2 / np.maximum(experience.counts, 1)
+    rare = surprises(experience, goal, plan)[0] - usual_surprises(experience, goal, plan)[0]
+    hidden = rare**2 / np.maximum(experience.counts, 1)
     return _unit(deciding) + _DOWNSTREAM * _unit((plausible * np.sqrt(noise + hidden)).sum(axis=0))
 
 

@@ -7,8 +7,13 @@ import numpy as np
 
 from dynaware.tabular.experience import Experience
 from dynaware.tabular.learning.approximate import Estimate, estimate, held_out_value
-from dynaware.tabular.learning.choosing import cautious_policy, logged_policy, plug_in_policy
-from dynaware.tabular.learning.guarantees import Guarantee, can_guarantee, guarantee
+from dynaware.tabular.learning.choosing import (
+    cautious_policy,
+    logged_policy,
+    luck_charge,
+    plug_in_policy,
+)
+from dynaware.tabular.learning.guarantees import Guarantee, Origin, can_guarantee, guarantee
 from dynaware.tabular.learning.stages import ByPair, Goal, Plan, assess
 
 
@@ -19,19 +24,25 @@ class Question:
     goal: Goal
     confidence: float = 0.95
     policy: ByPair | None = None
+    origin: Origin = "learned"
     cautious: bool = False
     perturb: float = 0.0
     seed: int = 0
+    wary: bool = False  # Whether to apply the `luck_charge`.
 
     def choose(self, experience: Experience) -> ByPair:
         if self.policy is not None:
             return self.policy
         if self.cautious:
             return cautious_policy(experience, self.goal, self.confidence)
-        if not self.perturb:
-            return plug_in_policy(experience, self.goal)
-        noise = self.rng(1).uniform(0, self.perturb, experience.space.num_pairs)
-        return plug_in_policy(experience, self.goal, noise)
+        bonus = self.rng(1).uniform(0, self.perturb, experience.space.num_pairs)
+        weights = plug_in_policy(experience, self.goal, bonus)
+        if not self.wary:
+            return weights
+        plan = assess(experience.padded_model, self.goal, weights)
+        return plug_in_policy(
+            experience, self.goal, bonus - luck_charge(experience, self.goal, plan)
+        )
 
     def rng(self, purpose: int) -> np.random.Generator:
         """A stream apart from those of the sampling rounds, which count from 1."""
@@ -56,7 +67,7 @@ def analyse(experience: Experience, question: Question) -> Analysis:
     goal, confidence, given = question.goal, question.confidence, question.policy is not None
     plan, bounds = fit(experience, question), None
     if can_guarantee(experience, goal):
-        bounds = guarantee(experience, goal, plan, confidence, given=given)
+        bounds = guarantee(experience, goal, plan, confidence, question.origin)
     held_out = None if given else held_out_value(experience, goal, question.choose, question.rng(2))
     value = estimate(experience, goal, plan, held_out, confidence)
     if not experience.logged:

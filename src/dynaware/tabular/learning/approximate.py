@@ -10,16 +10,16 @@ from dynaware.tabular.experience import Experience
 from dynaware.tabular.learning.choosing import logged_policy
 from dynaware.tabular.learning.guarantees import value_limits
 from dynaware.tabular.learning.noise import (
-    endless_as_infinite,
     extremes,
-    usual_surprises,
     surprises,
+    usual_surprises,
     variance,
 )
 from dynaware.tabular.learning.stages import (
     ByPair,
     Goal,
     Plan,
+    endless_as_infinite,
     policy_values,
     total,
 )
@@ -83,11 +83,11 @@ def estimate(
         loss, prize = np.maximum(-least, 0), np.maximum(most, 0)
         more, fewer = more[:, ~seen].sum(axis=1), fewer[:, ~seen].sum(axis=1)
         down, up = down + more @ loss + fewer @ prize, up + more @ prize + fewer @ loss
-    rounding = 1e-12 * np.abs(plan.values).max()
+    rounding = 1e-11 * space.start @ np.abs(plan.values[0])
     low, high = min(value, held_out) - down - rounding, max(value, held_out) + up + rounding
     if baseline is None and experience.reward_range and not space.start[space.terminal].any():
         low, high = np.clip([low, high], min(bottom[0], value), max(top[0], value))
-    if np.isinf(endless_as_infinite(experience, goal, np.array([low, high]))).any():
+    if np.isinf(endless_as_infinite(experience.padded_model, goal, np.array([low, high]))).any():
         low, high = -np.inf, np.inf
     return Estimate(value, held_out, (float(low), float(high)))
 

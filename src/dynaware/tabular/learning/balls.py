@@ -81,7 +81,7 @@ def with_rewards(moves: Ball, experience: Experience, risk: float) -> Ball:
     """From `next_state_ball`, a ball that bounds E[r + gamma V(s')] for all V at once.
 
     Where the next state has always fixed the reward, the same radius holds for the two together.
-    Other pairs earn a lower bound on their mean reward. Each of these two claims takes `risk`.
+    Other pairs earn a lower bound on their mean reward, which takes `risk`.
     """
     assert experience.reward_range is not None
     cells, repeated = experience.cells, experience.cells.samples > 1

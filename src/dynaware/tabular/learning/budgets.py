@@ -1,4 +1,4 @@
-"""How many samples an accuracy needs: by the bounds of the theory, and by a forecast from a pilot."""
+"""How many samples an accuracy needs: by the theory's bounds, and by a forecast from a pilot."""
 
 import dataclasses
 import math
@@ -58,13 +58,16 @@ class Budget(Result):
         ]
         for name, each, total, kind, claim in zip(*self.columns().values(), strict=True):
             lines.append(f"{name:22}{each:10.3g}{total:10.3g}  {kind:11}{claim}")
+        lines.append("")
         if self.minimax_rate:
-            lines += [
-                "",
-                "The rate leaves out unknown constants and logarithms. It is no guarantee.",
-            ]
+            lines.append(
+                "The guarantees hold for any MDP of this size whose mean rewards are known."
+            )
+            lines.append(
+                "The rate leaves out unknown constants and logarithms. It is no guarantee."
+            )
         if self.forecast_approximate:
-            lines += ["", "A forecast assumes that later samples will look like the pilot's."]
+            lines.append("A forecast assumes that later samples will look like the pilot's.")
         return "\n".join(lines)
 
 

@@ -6,10 +6,11 @@ from scipy.special import ndtri
 
 from dynaware.errors import InputError
 from dynaware.tabular.experience import Experience
-from dynaware.tabular.learning.noise import padded_variance
+from dynaware.tabular.learning.noise import padded_variance, pooled_variance
 from dynaware.tabular.learning.stages import (
     ByPair,
     Goal,
+    Plan,
     assess,
     greedy,
     largest,
@@ -17,6 +18,8 @@ from dynaware.tabular.learning.stages import (
     total,
 )
 from dynaware.tabular.planning import solve
+
+_DOUBT = 0.7
 
 
 def plug_in_policy(
@@ -42,6 +45,19 @@ def plug_in_policy(
     weights = np.zeros((goal.stages, space.num_pairs))
     weights[stage, seen[taken[stage, state]]] = 1
     return weights if len(seen) == space.num_pairs else shares(space, weights)
+
+
+def luck_charge(experience: Experience, goal: Goal, plan: Plan) -> Float[np.ndarray, "pairs"]:
+    """What to take off the reward of an action that has fewer samples than its rivals.
+
+    After adaptive sampling, such an action that leads is likelier lucky than best. The charge is a
+    share of its extra standard error, so with equal counts it is 0.
+    """
+    space, counts = experience.space, np.maximum(experience.counts, 1)
+    own = pooled_variance(experience, goal, plan).mean(axis=0)
+    usual = total(space, shares(space, experience.counts > 0) * own)[space.pair_state]
+    most = largest(space, counts)[space.pair_state]
+    return _DOUBT * np.sqrt(usual) * (1 / np.sqrt(counts) - 1 / np.sqrt(most))
 
 
 def logged_policy(experience: Experience, goal: Goal) -> ByPair:

@@ -15,6 +15,10 @@ _ONE_SIDE = 0.44
 _ALL_FUNCTIONS = 0.04  # Three times: next states, next states with rewards, mean rewards.
 
 
+Origin = Literal["learned", "given", "given_first"]
+"""Of a policy. Only one that was given before any sample was drawn cannot depend on them."""
+
+
 class Guarantee(NamedTuple):
     """Bounds that all hold together, with the confidence asked for."""
 
@@ -38,9 +42,9 @@ def value_limits(experience: Experience, goal: Goal) -> np.ndarray:
 
 
 def guarantee(
-    experience: Experience, goal: Goal, plan: Plan, confidence: float, *, given: bool = False
+    experience: Experience, goal: Goal, plan: Plan, confidence: float, origin: Origin = "learned"
 ) -> Guarantee:
-    """Bounds on the optimal values and on the policy of `plan`, which is `given` or learned."""
+    """Bounds on the optimal values and on the policy of `plan`."""
     space, risk, mirror = experience.space, 1 - confidence, experience.negated()
     bottom, top = value_limits(experience, goal)
     assert experience.reward_range is not None
@@ -54,20 +58,19 @@ def guarantee(
         found = lower_bound(equation, sign * plan.values, slack)
         return found if sign > 0 else -found
 
-    # A given policy's values are a fixed function too, so it shares the sharper kind of ball.
-    side = risk * _ONE_SIDE / (2 if given else 1)
+    # The values of a policy given first are a fixed function too, and get the same sharp balls.
+    side = risk * _ONE_SIDE / goal.stages / (2 if origin == "given_first" else 1)
     below, above = fixed_function_ball(experience, side), fixed_function_ball(mirror, side)
     low, high = bound(below, "max", 1), bound(above, "min", -1)
     if goal.value_range and (low.values > high.values).any():
         raise InputError("The samples contradict value_range. Declare one that holds every value.")
     moves = next_state_ball(experience, risk * _ALL_FUNCTIONS)
-    if given:
-        floor, ceiling = bound(below, plan.weights, 1).values, bound(above, plan.weights, -1).values
-    else:
-        floor = bound(
-            with_rewards(moves, experience, risk * _ALL_FUNCTIONS), plan.weights, 1
-        ).values
-        ceiling = high.values
+    if origin != "given_first":
+        below = with_rewards(moves, experience, risk * _ALL_FUNCTIONS / 2)
+    if origin == "given":
+        above = with_rewards(moves, mirror, risk * _ALL_FUNCTIONS / 2)
+    floor = bound(below, plan.weights, 1).values
+    ceiling = high.values if origin == "learned" else bound(above, plan.weights, -1).values
 
     # Regret is the value of the policy when each step costs its action's gap.
     gaps = np.maximum(best_rival(experience, high.action_values) - low.action_values, 0)

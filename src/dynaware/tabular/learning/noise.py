@@ -6,7 +6,15 @@ import numpy as np
 from jaxtyping import Float
 
 from dynaware.tabular.experience import Experience
-from dynaware.tabular.learning.stages import NEARLY_ONE, ByPair, ByState, Goal, Plan, shares, total
+from dynaware.tabular.learning.stages import (
+    ByPair,
+    ByState,
+    Goal,
+    Plan,
+    endless_as_infinite,
+    shares,
+    total,
+)
 
 
 def variance(
@@ -64,25 +72,17 @@ def usual_surprises(experience: Experience, goal: Goal, plan: Plan) -> list[ByPa
         ahead = following[cells.next_state]
         shown[0, stage] = np.minimum.reduceat(cells.least + ahead, heads) - means[stage]
         shown[1, stage] = np.maximum.reduceat(cells.most + ahead, heads) - means[stage]
-    shown *= np.isfinite(endless_as_infinite(experience, goal, means))
+    shown *= np.isfinite(endless_as_infinite(experience.padded_model, goal, means))
     usual = np.sqrt((shown**2).mean(axis=2, keepdims=True))
     return list(map(np.minimum, usual, surprises(experience, goal, plan)))
 
 
 def _following(experience: Experience, goal: Goal, plan: Plan) -> np.ndarray:
     """The finite next values of each stage, and a 0 after them for END to look up."""
-    finite = np.isfinite(endless_as_infinite(experience, goal, plan.values))
+    finite = np.isfinite(endless_as_infinite(experience.padded_model, goal, plan.values))
     following = np.zeros((goal.stages, experience.space.num_states + 1))
     following[:, :-1] = goal.following(plan.values * finite)
     return following
-
-
-def endless_as_infinite(experience: Experience, goal: Goal, values: np.ndarray) -> np.ndarray:
-    """`values`, with those that only the stand-in for discount 1 keeps finite made infinite."""
-    if goal.discount < 1 or goal.horizon:
-        return values
-    most = 1e-4 / (1 - NEARLY_ONE) * np.abs(experience.padded_model.rewards).max()
-    return np.where(np.abs(values) > most, np.copysign(np.inf, values), values)
 
 
 def padded_variance(experience: Experience, goal: Goal, plan: Plan) -> ByPair:

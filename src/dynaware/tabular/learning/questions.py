@@ -11,6 +11,7 @@ from dynaware.errors import InputError
 from dynaware.tabular.building import check_size
 from dynaware.tabular.experience import Experience
 from dynaware.tabular.learning.analysis import Question
+from dynaware.tabular.learning.guarantees import Origin
 from dynaware.tabular.learning.simulator import checked_range
 from dynaware.tabular.learning.stages import Goal
 from dynaware.tabular.mdp import MDP
@@ -48,7 +49,9 @@ def ask(
             raise InputError("The policy changes with time. Give the horizon that it was made for.")
         weights = np.array([given.probabilities(space.num_pairs, h) for h in range(goal.stages)])
     seed = whole(seed, "seed", least=0)
-    return Question(goal, checked_confidence(confidence), weights, bool(cautious), perturb, seed)
+    confidence = checked_confidence(confidence)
+    origin: Origin = "learned" if policy is None else "given"
+    return Question(goal, confidence, weights, origin, bool(cautious), perturb, seed)
 
 
 def checked_goal(discount: Any, horizon: Any) -> Goal:
@@ -96,7 +99,7 @@ def declare(experience: Experience, reward_range: Any, start: Any = None) -> Exp
                 f"State {space.states[space.pair_state[pair]]}, action "
                 f"{space.actions[space.pair_action[pair]]}: a reward of "
                 f"{cells.least[cell] if cells.least[cell] < low else cells.most[cell]:g} lies "
-                f"outside reward_range ({low:g}, {high:g}). Declare a range that holds every reward."
+                f"outside reward_range ({low:g}, {high:g}). Declare one that holds every reward."
             )
     space = space if start is None else space.with_start(start)
     return dataclasses.replace(experience, space=space, reward_range=declared)

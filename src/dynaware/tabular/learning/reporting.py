@@ -10,8 +10,7 @@ from dynaware.tabular.learning import allocation
 from dynaware.tabular.learning.analysis import Analysis, Question, analyse, certified_error
 from dynaware.tabular.learning.guarantees import value_limits
 from dynaware.tabular.learning.learned import Learned, Status
-from dynaware.tabular.learning.noise import endless_as_infinite
-from dynaware.tabular.learning.stages import ByPair, Goal, total
+from dynaware.tabular.learning.stages import ByPair, Goal, endless_as_infinite, total
 
 _WANTED = 10
 
@@ -31,7 +30,7 @@ def conclude(
 
     def signed(figure: Any) -> Any:
         """In the user's sign. Subtraction, unlike negation, leaves no -0.0."""
-        figure = endless_as_infinite(rewards, goal, np.asarray(figure))
+        figure = endless_as_infinite(rewards.padded_model, goal, np.asarray(figure))
         figure = 0.0 - figure if space.minimize else figure
         return figure if figure.ndim else float(figure)
 
@@ -82,7 +81,7 @@ def conclude(
         minimize=space.minimize,
         evaluated=given,
         reward_range=experience.reward_range,
-        assumptions=_assumptions(experience, goal, guaranteed=bounds is not None),
+        assumptions=_assumptions(experience, question, guaranteed=bounds is not None),
         notes=(*experience.notes, *notes, *_cautions(experience, question, dead, values)),
         experience=experience,
         weights=plan.weights,
@@ -139,12 +138,15 @@ def _wanted(experience: Experience, question: Question, analysis: Analysis) -> l
     return [_pair(experience, pair) for pair in best if worth[pair] > 0]
 
 
-def _assumptions(experience: Experience, goal: Goal, *, guaranteed: bool) -> dict[str, str]:
+def _assumptions(experience: Experience, question: Question, *, guaranteed: bool) -> dict[str, str]:
+    goal = question.goal
     assumed = {
         "all": "The state is Markov, and the process does not change."
         + " Nothing unrecorded drove the logged actions." * experience.logged,
         "approximate": "It rests on a normal approximation, and cannot allow for a large reward "
-        f"or loss that the {'log' if experience.logged else 'samples'} never showed.",
+        f"or loss that the {'log' if experience.logged else 'samples'} never showed."
+        + " The policy was not chosen on these samples."
+        * (question.origin == "given"),
     }
     if guaranteed:
         assert experience.reward_range is not None

@@ -30,7 +30,7 @@ class Bound(NamedTuple):
 
 
 class Equation(NamedTuple):
-    """V = choice over pairs of (`bonus` + E[r + gamma V(s')]), and what is known of V beforehand."""
+    """V = choice over pairs of (`bonus` + E[r + gamma V(s')]), and what is already known of V."""
 
     space: MDP
     goal: Goal

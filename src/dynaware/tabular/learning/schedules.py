@@ -10,7 +10,6 @@ from dynaware.tabular.learning import allocation
 from dynaware.tabular.learning.analysis import Question, certified_error, fit
 from dynaware.tabular.learning.guarantees import guarantee
 from dynaware.tabular.learning.sampling import Counts, Sampler
-from dynaware.tabular.learning.stages import assess
 
 _FIRST_SHARE = 0.2  # Of a budget, spread evenly before anything is known.
 _ROUNDS = 12
@@ -29,18 +28,15 @@ def spend(sampler: Sampler, question: Question, total: int) -> None:
     goal, needed = question.goal, needed_pairs(sampler.experience, question)
     _begin(sampler, needed, max(int(_FIRST_SHARE * total / needed.sum()), 1), total)
     plan = fit(sampler.experience.as_rewards(), question)
-    for target in np.geomspace(sampler.experience.samples, total, _ROUNDS + 1)[1:-1].tolist() + [
-        total
-    ]:
+    for target in [*np.geomspace(sampler.experience.samples, total, _ROUNDS + 1)[1:-1], total]:
         experience = sampler.experience.as_rewards()
         if int(target) <= experience.samples:
             continue
         if question.policy is None:
-            weights, rule = allocation.wary_policy(experience, goal, plan), allocation.to_choose
+            plan = allocation.wary_plan(experience, goal, plan)
+            shares = allocation.to_choose(experience, goal, plan)
         else:
-            weights, rule = question.policy, allocation.to_evaluate
-        plan = assess(experience.padded_model, goal, weights)
-        shares = rule(experience, goal, plan)
+            shares = allocation.to_evaluate(experience, goal, fit(experience, question))
         sampler.draw(allocation.top_up(experience.counts, shares, int(target) - experience.samples))
 
 
@@ -60,7 +56,7 @@ def certify(
     while True:
         experience = sampler.experience.as_rewards()
         plan = fit(experience, question)
-        bounds = guarantee(experience, goal, plan, question.confidence, given=given)
+        bounds = guarantee(experience, goal, plan, question.confidence, question.origin)
         error = certified_error(experience, bounds, given=given)
         report(experience.samples, error)
         if error <= epsilon or experience.samples >= total:

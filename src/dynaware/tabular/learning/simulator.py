@@ -14,7 +14,7 @@ from dynaware.errors import InputError
 from dynaware.tabular.arrays import number_ids
 from dynaware.tabular.building import LARGEST_REWARD, check_size
 from dynaware.tabular.experience import Experience, blank_model
-from dynaware.tabular.mdp import END, MDP, id_array
+from dynaware.tabular.mdp import END, MDP, id_array, start_distribution
 
 MOST_PAIRS = 20_000_000
 
@@ -56,13 +56,17 @@ class Simulator:
         if not callable(self.step):
             raise InputError("step must be a function: step(state, action, rng).")
         states = _distinct(self.states, "states")
-        states = np.sort(states) if states.dtype.kind in "iuf" else states
+        order = np.argsort(states) if states.dtype.kind in "iuf" else np.arange(len(states))
+        states, start = states[order], start_distribution(self.start, states)[order]
+        actions = self.actions if callable(self.actions) else _distinct(self.actions, "actions")
         space = blank_model(
-            states, *list_pairs(states, self.actions), start=self.start, minimize=self.minimize
+            states, *list_pairs(states, actions), start=start, minimize=self.minimize
         )
-        object.__setattr__(self, "space", space)
-        object.__setattr__(self, "states", states)
-        object.__setattr__(self, "reward_range", checked_range(self.reward_range, "reward_range"))
+        declared = checked_range(self.reward_range, "reward_range")
+        # The fields are kept in their checked form; the record is frozen to everyone else.
+        vars(self).update(
+            space=space, states=states, actions=actions, start=start, reward_range=declared
+        )
 
     def blank(self) -> Experience:
         """What is known before the first sample."""

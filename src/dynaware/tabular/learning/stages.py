@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from dynaware.tabular.mdp import MDP
-from dynaware.tabular.planning import PairPolicy
+from dynaware.tabular.planning import PairPolicy, evaluate
 from dynaware.tabular.planning.chains import chain_of, transposed
 from dynaware.tabular.planning.linear import solve_exactly
 from dynaware.tabular.planning.problem import Problem, problem_of
@@ -19,7 +19,9 @@ from dynaware.tabular.planning.problem import Problem, problem_of
 ByState = Float[np.ndarray, "stages states"]
 ByPair = Float[np.ndarray, "stages pairs"]
 
-NEARLY_ONE = 1 - 1e-9
+_HUGE = 1e13
+
+_NEARLY_ONE = 1 - 1e-9
 """Stands in for discount 1 in linear systems, which a policy that never ends makes singular."""
 
 
@@ -71,8 +73,7 @@ def assess(model: MDP, goal: Goal, weights: ByPair) -> Plan:
 def policy_values(model: MDP, goal: Goal, weights: ByPair) -> tuple[ByState, ByPair]:
     """V and Q of a policy."""
     if not goal.horizon:
-        rewards = total(model, weights[0] * model.rewards)
-        values = solve_chain(problem_of(model, False), goal, weights[0], rewards)
+        values = _endless_values(model, goal, weights[0])
         return values[None], (model.rewards + goal.discount * (model.transitions @ values))[None]
     values = np.zeros((goal.horizon + 1, model.num_states))
     action_values = np.empty(weights.shape)
@@ -80,6 +81,28 @@ def policy_values(model: MDP, goal: Goal, weights: ByPair) -> tuple[ByState, ByP
         action_values[h] = model.rewards + goal.discount * (model.transitions @ values[h + 1])
         values[h] = total(model, weights[h] * action_values[h])
     return values[:-1], action_values
+
+
+def _endless_values(model: MDP, goal: Goal, weights: np.ndarray) -> np.ndarray:
+    """V without a horizon. An infinite total is huge here, so that a weight of 0 cancels it."""
+    if goal.discount < 1:
+        return solve_chain(
+            problem_of(model, False), goal, weights, total(model, weights * model.rewards)
+        )
+    huge = _HUGE * _reward_scale(model)
+    return np.clip(evaluate(model, PairPolicy(weights=weights), 1.0).values, -huge, huge)
+
+
+def endless_as_infinite(model: MDP, goal: Goal, values: np.ndarray) -> np.ndarray:
+    """`values`, with those that stand for an infinite total, or a share of one, made infinite."""
+    if goal.discount < 1 or goal.horizon:
+        return values
+    endless = np.abs(values) > 1e-5 * _HUGE * _reward_scale(model)
+    return np.where(endless, np.copysign(np.inf, values), values)
+
+
+def _reward_scale(model: MDP) -> float:
+    return float(np.abs(model.rewards).max()) or 1.0
 
 
 def visits(model: MDP, goal: Goal, weights: ByPair, first: ByPair | None = None) -> ByPair:
@@ -135,4 +158,4 @@ def solve_chain(
     """x with (I - discount * P) x = right, where P is the chain that `weights` make."""
     chain = chain_of(problem, PairPolicy(weights=weights))
     chain = transposed(chain) if transpose else chain
-    return solve_exactly(chain, min(goal.discount, NEARLY_ONE), right)
+    return solve_exactly(chain, min(goal.discount, _NEARLY_ONE), right)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dynaware.tabular.learning.learned import Learned
-from dynaware.tabular.planning.solution import _label
+from dynaware.tabular.planning.solution import one_line
 
 _SHOWN_STATES = 10
 _SHOWN_PAIRS = 5
@@ -25,7 +25,7 @@ def describe(learned: Learned) -> str:
     remarks = [*_verdicts(learned), *learned.notes]
     if learned.wanted:
         pairs = [
-            f"{_label(p['action'])} in {_label(p['state'])} ({p['samples']:,} so far)"
+            f"{one_line(p['action'])} in {one_line(p['state'])} ({p['samples']:,} so far)"
             for p in learned.wanted[:_SHOWN_PAIRS]
         ]
         remarks.append(f"More samples would help most for: {'; '.join(pairs)}.")
@@ -99,9 +99,11 @@ def _first_states(learned: Learned) -> list[str]:
         elif len(taken) > 1:
             action = "(mixed)" if learned.evaluated else "(as logged)"
         else:
-            action = _label(space.action_ids(taken)[0])
+            action = one_line(space.action_ids(taken)[0])
         floor = _figure(bound[state]) if bounded and bound is not None else ""
-        rows.append((_label(learned.states[state]), action, _figure(learned.values[state]), floor))
+        rows.append(
+            (one_line(learned.states[state]), action, _figure(learned.values[state]), floor)
+        )
     more = space.num_states - _SHOWN_STATES
     return _aligned(rows, numbers_from=2) + [f"... and {more:,} more states"] * (more > 0)
 
