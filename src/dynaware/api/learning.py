@@ -135,8 +135,13 @@ def budget(
         span = np.ptp([*declared, 0] if ends else declared)
         needs = worst_case_needs(pairs, epsilon, goal.discount, float(span), confidence)
     if pilot is not None and known is not None:
-        settings = {"horizon": horizon, "confidence": confidence, "value_range": value_range}
-        question = questions.ask(known.space, discount=discount, **settings)
+        question = questions.ask(
+            known.space,
+            discount=discount,
+            horizon=horizon,
+            confidence=confidence,
+            value_range=value_range,
+        )
         needs |= forecast_needs(known, question, epsilon)
     if not needs:
         raise InputError(

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from dynaware.formats.counts import COUNTS, Saved, read_counts, stored_ids, writ
 from dynaware.jobs import Workers
 from dynaware.tabular.experience import MOST_SAMPLES, Experience
 from dynaware.tabular.learning import Simulator, schedules
+from dynaware.tabular.learning.analysis import Question
 from dynaware.tabular.learning.guarantees import can_guarantee
 from dynaware.tabular.learning.learned import Learned
 from dynaware.tabular.learning.questions import ask, declare, positive, whole
@@ -25,6 +26,8 @@ from dynaware.tabular.learning.sampling import Sampler, before_sampling
 from dynaware.tabular.mdp import END, MDP
 
 _NO_CAP = 2**62
+
+Progress = Callable[[float, float, str], None]
 
 
 def probe(
@@ -46,7 +49,7 @@ def probe(
     workers: int = 1,
     ray: str | None = None,
     out: store.PathLike | None = None,
-    progress: Callable[[float, float, str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Learned:
     """Learn a policy by sampling `simulator`, and say how far it can be trusted.
 
@@ -82,66 +85,86 @@ def probe(
         perturb=perturb,
         seed=seed,
     )
+    effort = _checked_effort(per_pair, budget, epsilon)
+    if epsilon and not can_guarantee(blank, question.goal):
+        missing = "value_range" if blank.reward_range else "reward_range"
+        raise InputError(f"epsilon asks for a guarantee, which needs a {missing}. Declare one.")
+    if effort.budget and not (out and store.holds_results(out)):
+        schedules.check_budget(effort.budget, int(schedules.needed_pairs(blank, question).sum()))
+    with Workers(workers, ray) as pool, _folder(out, source) as folder:
+        return _run(source, _earlier(folder, blank), question, effort, pool, folder, progress)
+
+
+class _Effort(NamedTuple):
+    per_pair: int | None
+    budget: int | None
+    epsilon: float | None
+
+
+def _checked_effort(per_pair: Any, budget: Any, epsilon: Any) -> _Effort:
     if (per_pair is None) == (budget is None and epsilon is None):
         raise InputError(
             "Say how much to sample: either --per-pair N, or --budget N, --epsilon E or both."
         )
-    per_pair = None if per_pair is None else whole(per_pair, "per_pair", most=MOST_SAMPLES)
-    budget = None if budget is None else whole(budget, "budget")
-    epsilon = None if epsilon is None else positive(epsilon, "epsilon")
-    if epsilon and not can_guarantee(blank, question.goal):
-        missing = "value_range" if blank.reward_range else "reward_range"
-        raise InputError(f"epsilon asks for a guarantee, which needs a {missing}. Declare one.")
-    needed = schedules.needed_pairs(blank, question)
-    request = {"per_pair": per_pair, "budget": budget, "epsilon": epsilon, "pairs": _digest(needed)}
-    if budget and not (out and store.holds_results(out)):
-        schedules.check_budget(budget, int(needed.sum()))
+    return _Effort(
+        None if per_pair is None else whole(per_pair, "per_pair", most=MOST_SAMPLES),
+        None if budget is None else whole(budget, "budget"),
+        None if epsilon is None else positive(epsilon, "epsilon"),
+    )
 
-    with Workers(workers, ray) as pool, _folder(out, source) as folder:
-        earlier = _earlier(folder, blank)
-        before = earlier.before if earlier.request == request else earlier.experience.counts
-        assert before is not None
-        if per_pair:
-            whole(int(before.max()) + per_pair, "per_pair with the saved counts", most=MOST_SAMPLES)
-        total = int(before.sum()) + (
-            per_pair * int(needed.sum()) if per_pair else budget or _NO_CAP
-        )
-        if policy is not None and not earlier.experience.samples:
-            question = dataclasses.replace(question, origin="given_first")
-        remark, expected = "", total
 
-        def save(experience: Experience, rounds: int) -> None:
-            assert folder is not None
-            write_counts(folder, Saved(experience, rounds, request, before))
+def _run(
+    source: MDP | Simulator,
+    earlier: Saved,
+    question: Question,
+    effort: _Effort,
+    pool: Workers,
+    folder: Path | None,
+    progress: Progress | None,
+) -> Learned:
+    per_pair, budget, epsilon = effort
+    needed, counts = schedules.needed_pairs(earlier.experience, question), earlier.experience.counts
+    request = effort._asdict() | {"pairs": _digest(needed)}
+    before = earlier.before if earlier.request == request and earlier.before is not None else counts
+    if per_pair:
+        whole(int(before.max()) + per_pair, "per_pair with the saved counts", most=MOST_SAMPLES)
+        budget = per_pair * int(needed.sum())
+    total = min(int(before.sum()) + (budget or _NO_CAP), _NO_CAP)
+    if question.policy is not None and not counts.any():
+        question = dataclasses.replace(question, origin="given_first")
+    remark, expected = "", total
 
-        def report(samples: int, error: float | None = None) -> None:
-            nonlocal remark, expected
-            if error is not None and epsilon:
-                remark = f"certified within {error:.3g}"
-                expected = int(min(total, samples * np.clip(error / epsilon, 1, 1e9) ** 2))
-            if progress:
-                progress(samples, max(expected, samples), remark)
+    def save(experience: Experience, rounds: int) -> None:
+        assert folder is not None
+        write_counts(folder, Saved(experience, rounds, request, before))
 
-        sampler = Sampler(
-            source, earlier.experience, question.seed, earlier.rounds, pool, folder and save, report
-        )
-        if per_pair:
-            sampler.draw(np.maximum(before + per_pair * needed - earlier.experience.counts, 0))
-        elif epsilon:
-            schedules.certify(sampler, question, epsilon, min(total, _NO_CAP), report)
-        else:
-            schedules.spend(sampler, question, total)
-            question = dataclasses.replace(question, wary=True)
+    def report(samples: int, error: float | None = None) -> None:
+        nonlocal remark, expected
+        if error is not None and epsilon:
+            remark = f"certified within {error:.3g}"
+            expected = int(min(total, samples * np.clip(error / epsilon, 1, 1e9) ** 2))
+        if progress:
+            progress(samples, max(expected, samples), remark)
 
-        # Whoever adds to earlier counts may have looked at them first.
-        experience = dataclasses.replace(
-            sampler.experience, fixed=not before.any() and bool(per_pair)
-        )
-        notes = [f"Includes {before.sum():,} samples saved in {out}."] if before.any() else []
-        learned = conclude(experience, question, epsilon, notes)
-        if folder:
-            save_result(folder, learned, sampler.rounds)
-        return learned
+    saving = save if folder else None
+    sampler = Sampler(
+        source, earlier.experience, question.seed, earlier.rounds, pool, saving, report
+    )
+    if per_pair:
+        sampler.draw(np.maximum(before + per_pair * needed - counts, 0))
+    elif epsilon:
+        schedules.certify(sampler, question, epsilon, total, report)
+    else:
+        schedules.spend(sampler, question, total)
+        question = dataclasses.replace(question, wary=True)
+
+    # Whoever adds to earlier counts may have looked at them first.
+    experience = dataclasses.replace(sampler.experience, fixed=bool(per_pair) and not before.any())
+    notes = [f"Includes {before.sum():,} samples saved in {folder}."] if before.any() else []
+    learned = conclude(experience, question, epsilon, notes)
+    if folder:
+        save_result(folder, learned, sampler.rounds)
+    return learned
 
 
 @contextmanager

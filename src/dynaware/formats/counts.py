@@ -102,7 +102,9 @@ def _from_arrays(arrays: Any) -> Saved:
         dataclasses.replace(space, start=arrays["start"].astype(float)),
         merge([cells]),
         checked_range(about["reward_range"], "reward_range"),
-        *(bool(about[name]) for name in ("may_end", "logged", "fixed")),
+        may_end=bool(about["may_end"]),
+        logged=bool(about["logged"]),
+        fixed=bool(about["fixed"]),
         notes=tuple(map(str, about["notes"])),
     )
     return Saved(experience, int(about["rounds"]), about["request"], before)

@@ -8,7 +8,7 @@ import polars as pl
 from dynaware.errors import InputError
 from dynaware.formats.headers import simplify
 from dynaware.formats.table import Table
-from dynaware.tabular.building import _as
+from dynaware.tabular.building import read_only
 from dynaware.tabular.compiled import kernel
 
 _COUNTERS = "step", "t", "timestep"
@@ -60,9 +60,12 @@ def pair_rows(
     never, count = np.zeros(len(order), bool), len(order)
     # A last row may hold only the final state; its flags then belong to the step before.
     bare = table.blank("action") if table.column("action").has_nulls() and not late else never
-    flags = [_as(bool, never if marks is None else marks) for marks in (ended, cut, bare)]
-    found = *np.empty((3, count), np.int32), np.empty(count, bool), np.zeros(count, bool)
-    steps, gaps = _join(order, _as(np.int32, state), same_episode, adjacent, *flags, late, *found)
+    ended, cut, bare = (read_only(bool, never if x is None else x) for x in (ended, cut, bare))
+    origin, target, rows = np.empty((3, count), np.int32)
+    found = origin, target, rows, np.empty(count, bool), np.zeros(count, bool)
+    steps, gaps = _join(
+        order, read_only(np.int32, state), same_episode, adjacent, ended, cut, bare, late, *found
+    )
     origin, target, rows, ends = (column[:steps] for column in found[:-1])
     if not steps:
         raise InputError(

@@ -48,7 +48,7 @@ def tally(
 
 
 def _tally_rows(pair: np.ndarray, next_state: np.ndarray, reward: np.ndarray) -> list[Cells]:
-    rows = [read_only(column.dtype, column) for column in (pair, next_state, reward)]
+    rows = read_only(np.int32, pair), read_only(np.int32, next_state), read_only(float, reward)
     parts: list[Cells] = []
     done = 0
     while done < len(reward):

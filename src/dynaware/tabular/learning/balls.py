@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from scipy.special import gammaln
 
 from dynaware.tabular.building import offsets
-from dynaware.tabular.compiled import kernel
+from dynaware.tabular.compiled import vector_kernel
 from dynaware.tabular.experience import MOST_SAMPLES, Experience
 from dynaware.tabular.mdp import END, MDP
 from dynaware.tabular.planning.problem import Problem
@@ -97,7 +97,7 @@ def with_rewards(moves: Ball, experience: Experience, risk: float) -> Ball:
 
 def _level(experience: Experience, risk: float) -> float:
     """log(1 / one pair's risk). A log's pairs are not known beforehand: the kth gets 1 / k."""
-    pairs = max(np.count_nonzero(experience.counts), 1)
+    pairs: float = max(int(np.count_nonzero(experience.counts)), 1)
     if not experience.fixed:
         pairs = pairs * _HARMONIC if experience.logged else experience.space.num_pairs
     return float(np.log(pairs / risk))
@@ -155,7 +155,7 @@ class Backup:
         return Problem(space.first_pair, *rows, ending, np.zeros(pairs))
 
 
-@kernel
+@vector_kernel
 def _sweep(
     first: np.ndarray,
     next_state: np.ndarray,

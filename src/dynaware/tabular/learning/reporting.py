@@ -126,7 +126,9 @@ def _departures(experience: Experience, weights: ByPair) -> list[dict[str, Any]]
     space, counts = experience.space, experience.counts
     logged_share = counts / np.maximum(total(space, counts), 1)[space.pair_state]
     changed = np.flatnonzero((weights[0] == 1) & (counts > 0) & (logged_share < 1))
-    return [_pair(experience, p) | {"logged_share": float(logged_share[p])} for p in changed]
+    return [
+        _pair(experience, p) | {"logged_share": float(logged_share[p])} for p in changed.tolist()
+    ]
 
 
 def _wanted(experience: Experience, question: Question, analysis: Analysis) -> list[dict[str, Any]]:
