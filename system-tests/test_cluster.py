@@ -69,8 +69,7 @@ def wait_until(condition):
 @pytest.fixture(scope="module")
 def cluster():
     """Yields the second node, and the file in which nodes note each run that they start."""
-    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    with tempfile.TemporaryDirectory() as scratch:
         starts, nodes = Path(scratch, "starts"), []
         starts.touch()
         roles = {
@@ -91,7 +90,8 @@ def cluster():
                 with log.open("w") as output:
                     arguments = [*command, *shared, *flags]
                     nodes.append(subprocess.Popen(arguments, cwd=scratch, env=env, stdout=output))
-                wait_until(lambda log=log: "Ray runtime started" in log.read_text())
+                wait_until(lambda log=log: "runtime started" in log.read_text() or nodes[-1].poll())
+                assert nodes[-1].poll() is None, log.read_text()
             yield nodes[1], starts
         finally:
             for node in reversed(nodes):
@@ -108,7 +108,7 @@ def user_folder(tmp_path_factory):
 
 
 def test_a_wrong_address_is_refused():
-    with pytest.raises(InputError, match="No Ray cluster answers"):
+    with pytest.raises(InputError, match="Cannot join a Ray cluster"):
         list(run_jobs({"any": os.getpid}, ray="127.0.0.1:6380"))
 
 

@@ -241,7 +241,7 @@ def _connect(address: str) -> bool:
         ray.init(address=address, log_to_driver=False, logging_level="error")
     except (OSError, ValueError) as error:
         raise InputError(
-            f"No Ray cluster answers at {address!r} ({error}). Give the address that "
+            f"Cannot join a Ray cluster at {address!r} ({error}). Give the address that "
             "`ray start --head` printed."
         ) from error
     return True

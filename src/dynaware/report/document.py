@@ -4,7 +4,7 @@ A study stores its document in its folder, so a later release can draw it withou
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -84,10 +84,10 @@ class Document:
         """The inverse of `results.plain`."""
 
         def panel(fields: dict[str, Any]) -> Panel:
-            return Panel(**dict(fields, series=[Series(**each) for each in fields["series"]]))
+            return replace(Panel(**fields), series=[Series(**each) for each in fields["series"]])
 
         def figure(fields: dict[str, Any]) -> Figure:
-            return Figure(**dict(fields, panels=[panel(each) for each in fields["panels"]]))
+            return replace(Figure(**fields), panels=[panel(each) for each in fields["panels"]])
 
         parts: dict[str, Any] = {
             "findings": [Finding(**each) for each in stored["findings"]],

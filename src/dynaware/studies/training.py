@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -109,21 +110,21 @@ def _recipe(settings: Settings, spaces: Spaces) -> Recipe:
 
 
 def expected_seconds(recipe: Recipe) -> float:
-    """A rough time on one core, from the arithmetic in the networks."""
-    config, size = recipe.config, recipe.obs_size
+    """A rough time on one core, from the networks' arithmetic; fitted to the paper's presets."""
+    config = recipe.config
 
-    def update(width: int, depth: int, batch: int, ends: int) -> float:
-        weights = ends * size * width + max(depth - 1, 0) * width**2 + 40 * width
-        return 3e-5 + 1.2e-10 * batch * weights
+    def update(width: int, depth: int, batch: int) -> float:
+        weights = width * (recipe.obs_size + 25 + max(depth - 1, 0) * width)
+        return 2e-5 + 6.5e-11 * batch * weights
 
-    planner = update(config.planner_width, config.planner_depth, config.batch_size, 1)
-    windows = config.model_batch_size * config.loss_horizon
-    model = update(config.model_width, config.model_depth, windows, 2) * config.ensemble
-    length = config.rollout_length if config.planner == "reinforce" else 1
-    step = planner * (config.critic_updates_per_step + 2 * length * config.updates_per_step)
+    planner = partial(update, config.planner_width, config.planner_depth)
+    batch = config.batch_size * (config.rollout_length if config.planner == "reinforce" else 1)
+    step = 1e-4 + planner(batch) * (config.critic_updates_per_step + 2 * config.updates_per_step)
     if config.loss != "none":
-        step += (model + planner * config.loss_horizon) * config.model_updates_per_step
-    return 5 + config.steps * (1e-4 + step)
+        batch = config.model_batch_size * config.loss_horizon
+        fit = 3 * (update(config.model_width, config.model_depth, batch) + planner(batch))
+        step += (fit + 1e-5 * config.loss_horizon) * config.ensemble * config.model_updates_per_step
+    return 4 + config.steps * step
 
 
 def training_jobs(

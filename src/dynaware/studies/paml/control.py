@@ -48,20 +48,19 @@ class Experiment:
     shared: Settings
     tasks: dict[str, Settings]
     quick_tasks: Sequence[str]  # The last is also the one task of a smoke run.
-    steps: tuple[int, int]  # Quick, and as in the paper.
-    quick_seeds: int
+    quick_steps: int
     claims: Sequence[Claim]
 
     def cells(self, size: Size) -> dict[Cell, Recipe]:
         names = size.pick(self.quick_tasks[-1:], self.quick_tasks, list(self.tasks))
-        shared = self.shared | size.pick(_SMOKE, *({"steps": steps} for steps in self.steps))
+        shared = self.shared | size.pick(_SMOKE, {"steps": self.quick_steps}, {"steps": 200_000})
         shared |= {} if size.steps is None else {"steps": size.steps}
         methods = {"PAML": {}, "MLE": {"loss": "mle"}, "model-free": {"loss": "none"}}
         grid = expand(shared, {name: self.tasks[name] for name in names}, methods)
         return {cell: candidates[""] for cell, candidates in recipes(grid).items()}
 
     def seeds(self, size: Size) -> range:
-        return size.seeds(1, self.quick_seeds, 10)
+        return size.seeds(1, 5, 10)
 
     def jobs(self, size: Size) -> list[Job]:
         return distinct(training_jobs(self.cells(size), self.seeds(size)).values())
@@ -139,8 +138,7 @@ FIGURE_5 = Experiment(
     _CHEETAH,
     _SIZES,
     quick_tasks=[_SMALL_SHORT, _LARGE_LONG, _SMALL_LONG],
-    steps=(10_000, 200_000),
-    quick_seeds=3,
+    quick_steps=15_000,
     claims=[
         _paml_wins("With a small model, PAML beats MLE.", tasks=[_SMALL_LONG]),
         _mle_wins("With a large model, MLE beats PAML.", tasks=[_LARGE_LONG]),
@@ -160,8 +158,7 @@ FIGURE_6 = Experiment(
     {"env": "dynaware/LQR-v0", "preset": "paper-lqr"},
     _LQR,
     quick_tasks=[_BARE_LQR, _NOISY_LQR[1]],
-    steps=(30_000, 200_000),
-    quick_seeds=5,
+    quick_steps=50_000,
     claims=[
         _mle_wins(
             "With no irrelevant dimensions, MLE learns faster.", tasks=[_BARE_LQR], metric="curve"
@@ -181,8 +178,7 @@ FIGURE_7 = Experiment(
     {"env": "Pendulum-v1", "preset": "paper-pendulum"},
     _PENDULUM,
     quick_tasks=[_BARE_PENDULUM, _CLUTTERED_PENDULUM[3]],
-    steps=(30_000, 200_000),
-    quick_seeds=5,
+    quick_steps=50_000,
     claims=[
         _paml_wins("With extra dimensions, PAML generally beats MLE.", tasks=_CLUTTERED_PENDULUM),
         _paml_wins(
@@ -203,8 +199,7 @@ FIGURE_8 = Experiment(
     _CHEETAH,
     _CHEETAHS,
     quick_tasks=[_BARE_CHEETAH, _CLUTTERED_CHEETAH[2]],
-    steps=(10_000, 200_000),
-    quick_seeds=3,
+    quick_steps=15_000,
     claims=[
         _paml_wins("PAML beats MLE even with no extra dimensions.", tasks=[_BARE_CHEETAH]),
         _paml_wins("With extra dimensions, PAML beats MLE.", tasks=_CLUTTERED_CHEETAH),
