@@ -75,7 +75,8 @@ class Manifest:
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "dynaware": __version__}
     for name in PACKAGES:
-        versions |= {name: found.version for found in metadata.distributions(name=name)}
+        for found in metadata.distributions(name=name):
+            versions[name] = found.version
     return versions
 
 
@@ -118,7 +119,7 @@ class RunWriter:
             self._plot(row)
 
     def log(self, progress: Progress, history: History) -> None:
-        """Note a new row of metrics. Checkpoints are taken only here, where nothing is half summed."""
+        """Note a new row of metrics. Only here is nothing half summed, so fit for a checkpoint."""
         self.logged = progress
         self._plot(progress.metrics[-1])
         if time.monotonic() - self.saved_at > SAVE_SECONDS:

@@ -9,11 +9,15 @@ from dynaware.errors import InputError, RunError, unknown
 COMMANDS = {
     "train": "train a policy on a Gymnasium environment, with a learned model",
     "play": "run a saved policy",
+    "export": "write a run's transitions as a table",
+    "compare": "compare methods over seeds, with intervals",
     "solve": "plan in a known finite MDP, with a bound on the error",
     "probe": "learn a policy by sampling a simulator, and say how far to trust it",
     "learn": "the same from a log of transitions",
     "budget": "how many samples a target accuracy needs",
     "exact": "policy-aware model learning with exact gradients on a finite MDP",
+    "reproduce": "run the papers' experiments, and say whether their claims held",
+    "report": "one HTML file from saved results",
 }
 
 

@@ -35,7 +35,7 @@ class Episode:
 
 @dataclass
 class Collector:
-    """Several environments move in step, and one round ahead, so that updates overlap that round."""
+    """Several environments move in step, one round ahead, so that updates overlap that round."""
 
     steppers: Sequence[Stepper | RemoteStepper]
     spaces: Spaces
@@ -87,7 +87,7 @@ class Collector:
         cheap = np.median(cut["step_seconds"]) < CHEAP_STEP
         if last in self.history.unfinished and self.threads is None and cheap and self._repeat(cut):
             return f"{len(cut):,} quick steps of the open episode were taken again, to continue it."
-        return "The environment's state was not restored: open episodes keep their steps and end there."
+        return "The environment's state was not restored: open episodes end at their last step."
 
     def _repeat(self, cut: np.ndarray) -> bool:
         stepper, episode = self.steppers[0], self._episode(int(cut["episode"][0]))

@@ -81,14 +81,17 @@ class TrainConfig:
     planner_width: int = setting(64, "Units in each hidden layer of the planner.", 1, 8192)
     planner_depth: int = setting(2, "Hidden layers of the actor and the critic.", 0, 32)
     actor_width: int = setting(64, "The actor's own width; follows --planner-width.", 1, 8192)
-    critic_norm: Literal["none", "rms"] = setting("none", "Normalises the critic's hidden layers.")
+    critic_norm: Literal["none", "rms"] = setting("rms", "Normalises the critic's hidden layers.")
+    input_penalty: float = setting(
+        0.1, "Pulls the planner's networks towards ignoring inputs that do not help.", 0, 1
+    )
     actor_rate: float = setting(1e-3, "The actor's learning rate.", 0, 1e3)
     critic_rate: float = setting(1e-3, "The critic's learning rate.", 0, 1e3)
     target_rate: float = setting(0.01, "How far target networks move in an update.", 0, 1)
 
     warmup: int = setting(200, "Steps of random actions, before the first update.", 0)
     stretch: int = setting(
-        10, "Environment steps between compiled stretches of updates.", 1, 100_000
+        20, "Environment steps between compiled stretches of updates.", 1, 100_000
     )
     order: Literal["interleaved", "phased"] = setting(
         "interleaved", "Whether a stretch's model and planner updates alternate, or come in turn."
@@ -146,7 +149,7 @@ class TrainConfig:
             arguments = None
         if not isinstance(arguments, dict):
             raise InputError(
-                f"--env-kwargs {self.env_kwargs} is not a JSON object. Write it as '{{\"g\": 9.81}}'."
+                f"--env-kwargs {self.env_kwargs} is no JSON object. Write '{{\"g\": 9.81}}'."
             )
         return arguments
 

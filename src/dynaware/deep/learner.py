@@ -11,6 +11,7 @@ import numpy as np
 from dynaware.deep import diagnostics
 from dynaware.deep.acting import Actor
 from dynaware.deep.config import TrainConfig
+from dynaware.deep.fusion import compiler_options
 from dynaware.deep.history import History
 from dynaware.deep.losses import Loss
 from dynaware.deep.replay import Replay, filled_replay, pack
@@ -49,7 +50,7 @@ class Learner:
         self, config: TrainConfig, spaces: Spaces, loss: Loss | None, progress: Progress
     ) -> None:
         self.config, self.spaces, self.progress = config, spaces, progress
-        self.schedule = Schedule.of(config, loss, progress.agent.planner.on_policy)
+        self.schedule = Schedule.of(config, loss, progress.agent.planner)
         self.replay: Replay | None = None
         self.compiled: Any = None
         self.compile_seconds = 0.0
@@ -74,7 +75,7 @@ class Learner:
         new = np.zeros((stretch, columns), np.float32), *np.zeros((2, stretch), np.int32)
         replay = jax.eval_shape(lambda: filled_replay(new[0][:0], new[1][:0], new[2][:0], capacity))
         arguments = self._arguments(replay, new, self.progress.moments)
-        self.compiled = run_stretch.lower(self.schedule, *arguments).compile()
+        self.compiled = run_stretch.lower(self.schedule, *arguments).compile(compiler_options())
         self.compile_seconds = time.perf_counter() - started
 
     def learn(self, history: History) -> None:

@@ -1,4 +1,4 @@
-"""Learned models: dynamics, which a loss shapes, and reward and termination, which regression fits."""
+"""Learned models: a loss shapes the dynamics, and regression fits reward and termination."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from dynaware.deep.batch import Batch
 from dynaware.deep.config import TrainConfig
+from dynaware.deep.fusion import once
 from dynaware.deep.networks import Network, Scalar, network
 from dynaware.deep.policies import Action, Number, Obs
 from dynaware.deep.scales import Moments, Scales
@@ -44,7 +45,7 @@ Predict = Callable[[Obs, Action, Array], Prediction]
 
 
 class Residual(eqx.Module):
-    """next = obs + change. What a loss ignores stays where it was, a state that the critic knows."""
+    """next = obs + change. What a loss ignores stays where it was, a state the critic knows."""
 
     network: Network
 
@@ -56,7 +57,7 @@ class Residual(eqx.Module):
             return Prediction(mean)
         low, high = LOG_STD_RANGE
         std = scales.change * jnp.exp(low + (high - low) * jax.nn.sigmoid(spread + 1))
-        return Prediction(mean + std * jax.random.normal(key, mean.shape), mean=mean, std=std)
+        return Prediction(mean + std * once(jax.random.normal(key, mean.shape)), mean=mean, std=std)
 
 
 class InUserUnits(eqx.Module):

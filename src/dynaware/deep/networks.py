@@ -12,6 +12,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
+from dynaware.deep.fusion import once
+
 Scalar = Float[Array, ""]
 Params = TypeVar("Params")
 
@@ -24,15 +26,17 @@ def _dense(x: Float[Array, "rows inputs"], weight: Float[Array, "inputs outputs"
 @_dense.defjvp
 def _dense_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     (x, weight), (x_dot, weight_dot) = primals, tangents
-    # XLA's fast CPU kernel takes no transposed left operand. The barrier makes the transpose a
-    # copy, which halves the time of each weight's gradient.
-    transposed = jax.lax.optimization_barrier(x.T)
-    through_weight = jax.lax.dot_general(transposed, weight_dot, (((0,), (0,)), ((), ())))
+    # XLA's fast CPU kernel takes no transposed left operand. Storing the transpose halves the time
+    # of each weight's gradient.
+    if weight.shape[1] == 1:
+        through_weight = (weight_dot[:, 0] @ x.T)[:, None]
+    else:
+        through_weight = jax.lax.dot_general(once(x.T), weight_dot, (((0,), (0,)), ((), ())))
     return x @ weight, x_dot @ weight + through_weight
 
 
 def _normalized_relu(x: Array) -> Array:
-    return jax.nn.relu(x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-5))
+    return jax.nn.relu(x * once(jax.lax.rsqrt(once(jnp.mean(x * x, -1, keepdims=True)) + 1e-5)))
 
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -52,7 +56,8 @@ class Network(eqx.Module):
         x = inputs.reshape(-1, inputs.shape[-1])
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
             x = ACTIVATIONS[self.activation](_dense(x, weight) + bias)
-        return (_dense(x, self.weights[-1]) + self.biases[-1]).reshape(*inputs.shape[:-1], -1)
+        outputs = once(_dense(x, self.weights[-1]) + self.biases[-1])
+        return outputs.reshape(*inputs.shape[:-1], -1)
 
 
 def network(
@@ -81,6 +86,9 @@ class Optimizer(eqx.Module):
     clip: float | None = eqx.field(static=True, default=None)
     drops: tuple[int, ...] = eqx.field(static=True, default=())
     """The updates at which the rate falls to a tenth."""
+    penalized: int = eqx.field(static=True, default=0)
+    input_penalty: float = eqx.field(static=True, default=0.0)
+    """How hard each network is pulled towards ignoring each of its first `penalized` inputs."""
 
     def _rule(self) -> optax.GradientTransformation:
         parts = [optax.clip_by_global_norm(self.clip)] if self.clip else []
@@ -99,4 +107,21 @@ class Optimizer(eqx.Module):
 
     def step(self, params: Params, gradient: Params) -> tuple[Params, "Optimizer"]:
         updates, state = self._rule().update(gradient, self.state)
-        return optax.apply_updates(params, updates), replace(self, state=state)
+        moved = optax.apply_updates(params, updates)
+        if self.input_penalty:
+            moved = jax.tree.map(self._prune, moved, is_leaf=lambda x: isinstance(x, Network))
+        return moved, replace(self, state=state)
+
+    def _prune(self, net: Network) -> Network:
+        """A proximal step of the group lasso, in which each input's weights are one group.
+
+        Adam moves a weight by `rate` times the consistency of its gradient, so an input keeps its
+        weights only while that consistency is above `input_penalty`, whatever the loss's scale.
+        What the weak inputs lose, the strong ones gain: a shrinking layer would be unstable.
+        """
+        first, *rest = net.weights
+        size = once(jnp.sqrt(jnp.mean(first[: self.penalized] ** 2, -1) + 1e-20))
+        kept = jax.nn.relu(1 - self.rate * self.input_penalty / size)
+        kept *= jnp.sqrt(jnp.sum(size**2) / (jnp.sum((kept * size) ** 2) + 1e-20))
+        kept = jnp.pad(kept, (0, len(first) - self.penalized), constant_values=1)
+        return replace(net, weights=[once(kept)[:, None] * first, *rest])

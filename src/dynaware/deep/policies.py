@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from dynaware.deep.fusion import once
+
 Obs = Float[Array, "*batch obs"]
 Action = Float[Array, "*batch action"]
 Number = Float[Array, "*batch"]
@@ -45,7 +47,7 @@ class Policy(eqx.Module):
         raise NotImplementedError
 
     def noise(self, obs: Obs, key: Array) -> Action:
-        return jax.random.normal(key, jax.eval_shape(self.mode, obs).shape)
+        return once(jax.random.normal(once(key), jax.eval_shape(self.mode, obs).shape))
 
 
 def _normal_log_prob(noise: Array, log_std: Array | float) -> Array:

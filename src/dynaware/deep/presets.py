@@ -14,18 +14,26 @@ BY_PLANNER: dict[str, Settings] = {
     "sac": {},
     "ddpg": {"actor_rate": 3e-4},
     "reinforce": {
-        "rollout_length": 50,
+        "rollout_length": 25,
         "model_share": 1.0,
         "stretch": 200,
-        "updates_per_step": 0.1,
-        "batch_size": 32,
+        "updates_per_step": 0.2,
+        "batch_size": 64,
     },
+}
+
+REAL_REINFORCE: Settings = {
+    "stretch": 2000,
+    "updates_per_step": 0.002,
+    "batch_size": 256,
+    "actor_rate": 3e-4,
 }
 
 PAPER: Settings = {
     "planner_depth": 1,
     "planner_width": 64,
     "critic_norm": "none",
+    "input_penalty": 0.0,
     "actor_rate": 1e-4,
     "discount": 0.99,
     "model_share": 1.0,
@@ -116,7 +124,7 @@ def given_settings(settings: Settings) -> Settings:
             given["env_kwargs"] = json.dumps(given["env_kwargs"])
         except TypeError as error:
             raise InputError(
-                f"env_kwargs are saved as JSON: {error}. Pass a function that makes the environment."
+                f"env_kwargs are saved as JSON: {error}. Pass a factory instead."
             ) from error
     return {name: checked(name, value) for name, value in given.items()}
 
@@ -135,7 +143,11 @@ def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
             "DDPG differentiates through its action, which a Discrete space does not allow. "
             "Use --planner sac or reinforce."
         )
-    base = defaults | _by_size(spaces) | BY_PLANNER[planner] | chosen
+    by_planner = BY_PLANNER[planner]
+    if planner == "reinforce" and chosen.get("loss") == "none":
+        # A real gradient is far noisier than a model's: it needs many fresh episodes.
+        by_planner = by_planner | REAL_REINFORCE
+    base = defaults | _by_size(spaces) | by_planner | chosen
     following = {
         "actor_width": base["planner_width"],
         "model_batch_size": base["batch_size"],

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dynaware.deep.batch import Batch
+from dynaware.deep.fusion import once
 from dynaware.deep.scales import Scales
 from dynaware.envs.spaces import Spaces
 
@@ -40,8 +41,8 @@ class Replay(eqx.Module):
     def choose(self, key: Array, count: int, newest: int | None = None) -> Int[Array, "batch"]:
         """Uniformly drawn rows, from the `newest` ones or from all."""
         span = self.size if newest is None else jnp.minimum(newest, self.size)
-        back = jax.random.bits(key, (count,), jnp.uint32) % span.astype(jnp.uint32)
-        return self.size - 1 - back.astype(self.size.dtype)
+        back = jax.random.bits(once(key), (count,), jnp.uint32) % span.astype(jnp.uint32)
+        return once(self.size - 1 - back.astype(self.size.dtype))
 
     def windows(self, starts: Int[Array, "batch"], steps: int, scales: Scales) -> Batch:
         """Normalised windows. One ends early where its episode does, so none spans a reset."""

@@ -60,7 +60,7 @@ class Schedule:
     planner_updates: int
     batch_size: int
     model_batch_size: int
-    rollouts: int
+    starts: int
     rollout_length: int
     loss_horizon: int
     initial_starts: float
@@ -68,7 +68,7 @@ class Schedule:
     stretch: int
 
     @staticmethod
-    def of(config: TrainConfig, loss: Loss | None, on_policy: bool) -> "Schedule":
+    def of(config: TrainConfig, loss: Loss | None, planner: Planner) -> "Schedule":
         rates = (
             config.critic_updates_per_step,
             config.model_updates_per_step,
@@ -78,14 +78,14 @@ class Schedule:
         counts[1] *= loss is not None
         rounds = math.gcd(config.stretch, *counts) if config.order == "interleaved" else 1
         imagined = config.model_share * config.batch_size
-        rollouts = int(round(imagined) if on_policy else round(imagined) // config.rollout_length)
+        cost = planner.rollouts_per_start * (1 if planner.on_policy else config.rollout_length)
         return Schedule(
             loss,
             rounds,
             *(count // rounds for count in counts),  # type: ignore[call-arg]
             batch_size=config.batch_size,
             model_batch_size=config.model_batch_size,
-            rollouts=max(rollouts, 1) if imagined and loss else 0,
+            starts=max(round(imagined) // cost, 1) if imagined and loss else 0,
             rollout_length=config.rollout_length,
             loss_horizon=config.loss_horizon,
             initial_starts=config.initial_starts,
@@ -185,8 +185,8 @@ class _Updates:
             real = self.sample(real_key, *shape, plan.initial_starts, newest=plan.stretch)
         else:
             real = self.sample(real_key, plan.batch_size, 1)
-        if agent.model is not None and plan.rollouts:
-            starts = self.starts(start_key)
+        if agent.model is not None and plan.starts:
+            starts = jnp.repeat(self.starts(start_key), planner.rollouts_per_start, 0)
             imagined = imagine(
                 agent.model, planner.policy, starts, plan.rollout_length, rollout_key
             )
@@ -205,8 +205,8 @@ class _Updates:
     def starts(self, key: Array) -> Array:
         """The paper's mix: episodes' first states, recorded states, and points near those."""
         plan = self.schedule
-        obs = self.sample(key, plan.rollouts, 1, plan.initial_starts).obs[0]
-        if nearby := round(plan.nearby_starts * plan.rollouts):
+        obs = self.sample(key, plan.starts, 1, plan.initial_starts).obs[0]
+        if nearby := round(plan.nearby_starts * plan.starts):
             shift = jax.random.uniform(jax.random.fold_in(key, 1), obs[-nearby:].shape, minval=-1)
             obs = obs.at[-nearby:].add(NEIGHBOURHOOD * shift)
         return obs

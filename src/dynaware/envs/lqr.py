@@ -12,13 +12,14 @@ CONTROL = 0.1 * np.eye(2)
 class LQR(gym.Env):
     """x' = A x + B u + noise, with reward -(x.x + u.u) and starts uniform on [-1, 1]^2.
 
-    The optimal control stays well inside the action bounds, so Riccati's equation gives the optimum.
+    Actions lie in [-1, 1], as the paper's tanh policy has them. Riccati's control passes that only
+    from the very corners of the starts, so its cost is a tight lower bound.
     """
 
     def __init__(self, noise: float = 0.0) -> None:
         self.noise = noise
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
-        self.action_space = gym.spaces.Box(-2.0, 2.0, (2,), np.float64)
+        self.action_space = gym.spaces.Box(-1.0, 1.0, (2,), np.float64)
         self.state = np.zeros(2)
 
     def reset(

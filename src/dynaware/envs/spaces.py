@@ -67,6 +67,13 @@ class Spaces:
         width = self.high - self.low
         return (2 * records - self.low - self.high) / np.where(width > 0, width, 1)
 
+    def outside(self, records: np.ndarray) -> np.ndarray:
+        """Marks the components of recorded actions that the space does not hold."""
+        if self.discrete:
+            return ~np.isin(records, self.action.start + np.arange(self.action_size))
+        slack = 1e-5 * (self.high - self.low)  # A bound, rounded when the table was written.
+        return (records < self.low - slack) | (records > self.high + slack)
+
     def describe(self) -> dict[str, Any]:
         """JSON from which `Spaces.rebuild` makes the same spaces."""
         return {"observation": _describe(self.observation), "action": _describe(self.action)}
@@ -125,7 +132,7 @@ def _check_action_space(space: spaces.Space) -> None:
         if len(unbounded):
             raise InputError(
                 f"Action component {unbounded[0]} has an infinite bound. Declare the range that "
-                "makes sense for it in the action space, or with gymnasium.wrappers.TransformAction."
+                "suits it in the action space, or with gymnasium.wrappers.TransformAction."
             )
     if not 0 < spaces.flatdim(space) <= MAX_ACTION_SIZE:
         raise InputError(

@@ -75,7 +75,7 @@ def _not_finite(place: str, field: str, value: float) -> InputError:
 
 
 class RemoteStepper:
-    """A `Stepper` in a process of its own. The factory travels there; the environment never does."""
+    """A `Stepper` in a process of its own. The factory is sent there, never the environment."""
 
     def __init__(self, factory: Callable[[], gym.Env]) -> None:
         import cloudpickle

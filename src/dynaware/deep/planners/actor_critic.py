@@ -1,6 +1,7 @@
 """The update that SAC and DDPG share."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import equinox as eqx
@@ -114,6 +115,7 @@ def shared_fields(
     sizes = [inputs, *[config.planner_width] * config.planner_depth, outputs]
     activation = "normalized-relu" if config.critic_norm == "rms" else "relu"
     critics = Critics([network(rng, sizes, activation) for _ in range(count)], spaces.discrete)
+    optimizer = partial(Optimizer, input_penalty=config.input_penalty, penalized=spaces.obs_size)
     return {
         "policy": policy,
         "discount": as_array(config.discount),
@@ -121,6 +123,6 @@ def shared_fields(
         "critics": critics,
         "target": critics,
         "target_rate": as_array(config.target_rate),
-        "actor_optimizer": Optimizer(as_array(config.actor_rate)).start(policy),
-        "critic_optimizer": Optimizer(as_array(config.critic_rate)).start(critics),
+        "actor_optimizer": optimizer(as_array(config.actor_rate)).start(policy),
+        "critic_optimizer": optimizer(as_array(config.critic_rate)).start(critics),
     }

@@ -30,6 +30,7 @@ class Planner(eqx.Module):
 
     on_policy: ClassVar[bool] = False
     """Whether it learns from whole windows of the newest data, not from any single transitions."""
+    rollouts_per_start: ClassVar[int] = 1
     noise_memory: ClassVar[float] = 0.0
     """The correlation of exploration noise from one step to the next."""
 

@@ -1,9 +1,10 @@
-"""REINFORCE (Williams, 1992), with the batch's mean return as its baseline."""
+"""REINFORCE (Williams, 1992), with the mean return as its baseline."""
 
 from dataclasses import replace
 from typing import ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
@@ -19,26 +20,36 @@ class Reinforce(Planner):
     optimizer: Optimizer
 
     on_policy: ClassVar[bool] = True
+    rollouts_per_start: ClassVar[int] = 4
+    """A model can repeat a start, so the baseline can be that start's own mean return."""
 
-    def objective(self, policy: Policy, path: Batch, key: Array) -> Scalar:
-        returns = self.returns(path, key)
-        advantages = returns - self.discounts(path) * self.baseline(path, returns)
-        return self.surrogate(policy, path, self.ratios(path) * advantages, key)
+    def objective(self, policy: Policy, path: Batch, group: int, key: Array) -> Scalar:
+        """A window's baseline is the mean return of the others in its `group` of neighbours."""
+        returns, discounts = self.returns(path, key), self.discounts(path)
+
+        def others(x: Array) -> Array:
+            return jnp.repeat(x.reshape(path.steps, -1, group).sum(-1), group, 1) - x
+
+        # Where the others have all ended, rounding is all that is left of their sums.
+        baseline = others(returns) / jnp.maximum(others(discounts), 1e-3 * discounts + 1e-20)
+        credit = self.ratios(path) * (returns - discounts * baseline)
+        return self.surrogate(policy, path, credit, key)
 
     def learn(
         self, real: Batch, imagined: Batch | None, key: Array
     ) -> tuple[Self, dict[str, Scalar]]:
         kept = real if imagined is None else real.windows(slice(imagined.size, None))
-        # Every state of a real window is real, so every step has its say.
-        sources = [(replace(self, case="c"), kept), (self, imagined)]
 
         def loss(policy: Policy) -> Scalar:
-            terms = [
-                planner.objective(policy, path, key) * path.size / real.size
-                for planner, path in sources
-                if path is not None and path.size
-            ]
-            return -sum(terms[1:], terms[0])
+            total = jnp.zeros(())
+            if kept.size:
+                # Every state of a real window is real, so every step has its say.
+                total += kept.size * replace(self, case="c").objective(policy, kept, kept.size, key)
+            if imagined is not None:
+                total += imagined.size * self.objective(
+                    policy, imagined, self.rollouts_per_start, key
+                )
+            return -total / real.size
 
         value, gradient = jax.value_and_grad(loss)(self.policy)
         policy, optimizer = self.optimizer.step(self.policy, gradient)
