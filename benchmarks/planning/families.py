@@ -85,6 +85,52 @@ def car_rental(most):
     return dw.MDP.from_pairs(first * (most + 1) + second, move, P, R)
 
 
+def inventory(capacity, largest_order, mean_demand):
+    """Order stock at a fixed and a unit cost, pay to hold it, and sell against Poisson demand."""
+    stock, order = np.meshgrid(range(capacity + 1), range(largest_order + 1), indexing="ij")
+    demand = np.arange(2 * mean_demand + 1)
+    chances = stats.poisson.pmf(demand, mean_demand) / stats.poisson.cdf(demand[-1], mean_demand)
+    held = np.minimum(stock + order, capacity)[..., None]
+    sold = np.minimum(held, demand)
+    profit = (5 * sold - 0.05 * (held - sold)) @ chances - 2 * order - 30 * (order > 0)
+    return from_moves(held - sold, chances, np.where(stock + order <= capacity, profit, -np.inf))
+
+
+def tandem_queue(room):
+    """Two queues in series, uniformised. Each server runs slowly for nothing or fast for a price."""
+    first, second = np.divmod(np.arange((room + 1) ** 2), room + 1)
+    state, passes = first * (room + 1) + second, (first > 0) & (second < room)
+    events = [
+        state + (room + 1) * (first < room),
+        state - room * passes,
+        state - (second > 0),
+        state,
+    ]
+    fast = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    rates = np.column_stack([np.full(4, 0.25), 0.2 + 0.15 * fast])
+    chances = np.column_stack([rates, 1 - rates.sum(axis=1)])
+    cost = (0.01 * first + 0.015 * second)[:, None] + 0.3 * fast.sum(axis=1)
+    return from_moves(np.repeat(np.column_stack(events)[:, None], 4, axis=1), chances, -cost)
+
+
+def mountain_car(side):
+    """Mountain car on a grid of positions and speeds, by bilinear interpolation."""
+    axes = np.linspace(-1.2, 0.6, side), np.linspace(-0.07, 0.07, side), [-1, 0, 1]
+    position, speed, push = (x.reshape(-1, 3) for x in np.meshgrid(*axes, indexing="ij"))
+    arrived = position >= 0.5
+    speed = np.clip(speed + 0.001 * push - 0.0025 * np.cos(3 * position), -0.07, 0.07)
+    position = np.clip(position + speed, -1.2, 0.6)
+    speed = np.where(position <= -1.2, np.maximum(speed, 0), speed)
+    (i, x), (j, y) = (
+        np.divmod(share * (side - 1 - 1e-9), 1)
+        for share in ((position + 1.2) / 1.8, (speed + 0.07) / 0.14)
+    )
+    targets = (i * side + j).astype(int)[..., None] + [0, 1, side, side + 1]
+    chances = np.stack([(1 - x) * (1 - y), (1 - x) * y, x * (1 - y), x * y], axis=-1)
+    targets = np.where(arrived[..., None], np.arange(side * side)[:, None, None], targets)
+    return from_moves(targets, np.where(arrived[..., None], 0.25, chances), arrived - 1.0)
+
+
 def icu_sepsis(data):
     return dw.read_mdp(data / "icu-sepsis" / "dynamics.npz")
 
@@ -96,6 +142,11 @@ MODELS = {  # Each with its discount.
     "grid-rewards": (lambda: slippery_grid(300, goal=False), 0.999),
     "dense": (lambda: dense(1000, 50), 0.99),
     "icu-sepsis": (icu_sepsis, 0.999),
+    # The solver was never tuned on these three families.
+    "inventory": (lambda: inventory(1000, 100, 20), 0.995),
+    "tandem-queue": (lambda: tandem_queue(150), 0.999),
+    "mountain-car": (lambda: mountain_car(250), 0.999),
+    # Small models.
     "taxi": (lambda: dw.MDP.from_gymnasium("Taxi-v4"), 0.99),
     "frozenlake": (lambda: dw.MDP.from_gymnasium("FrozenLake-v1", map_name="8x8"), 0.99),
     "garnet-200": (dw.examples.garnet, 0.95),

@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linprog
 
 import dynaware as dw
-from dynaware.tabular.planning import discounted, ordered
+from dynaware.tabular.planning import discounted, ordered, shortest_path, total
 
 METHODS = ["auto", "value-iteration", "policy-iteration", "modified-policy-iteration"]
 CAPS = [1, 2, 3, 7, None]
@@ -141,6 +141,19 @@ def test_total_bound_covers_the_best_of_all_policies(rewards, seeds):
             assert_covers(solution, cap, optimal, total_of(mdp, solution.pair_policy.pairs))
         solved += 1
     assert solved > len(seeds) / 3
+
+
+def test_the_bracket_for_lingering_policies_covers_the_optimum_and_the_policy(seeds, monkeypatch):
+    monkeypatch.setattr(total, "solve_shortest_path", shortest_path._bracket)
+    bounded = 0
+    for seed in seeds:
+        mdp = random_model(2 * seed, most_states=20)
+        mdp = mdp.with_rewards(mdp.end_probability + mdp.transitions @ mdp.terminal / 3)
+        solution = dw.solve(mdp, 1)
+        for truth in optimal_by_lp(mdp, 1, floor=0), total_of(mdp, solution.pair_policy.pairs):
+            assert np.abs(truth - solution.values).max() <= solution.error_bound + SLACK
+        bounded += solution.error_bound < 1e-7
+    assert bounded > len(seeds) / 2
 
 
 def test_horizon_bound_covers_the_optimum_and_the_policy(seeds):

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numba
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
@@ -64,6 +65,16 @@ def test_a_long_river_has_the_gain_of_swimming_upstream():
     assert dw.solve(dw.examples.riverswim(400), average=True).values == pytest.approx(
         2000 / 3, abs=1e-6
     )
+
+
+def test_a_lake_where_caution_can_last_for_ever_still_gets_a_bound():
+    """The safest policies here take over 1e16 steps, which no linear solve can follow."""
+    mdp = dw.MDP.from_gymnasium("FrozenLake-v1", desc=generate_random_map(40, 0.9, seed=3))
+    solution, below = dw.solve(mdp, 1), dw.solve(mdp, 1 - 1e-12, tolerance=1e-2)
+    assert solution.converged
+    assert solution.error_bound <= 1e-7
+    assert 0.5 < solution.start_value <= solution.values.max() <= 1
+    assert solution.values == pytest.approx(below.values, abs=below.error_bound + 1e-3)
 
 
 def test_direct_elimination_takes_over_when_bicgstab_fails(monkeypatch):

@@ -47,25 +47,17 @@ def solve_average(problem: Problem, effort: Effort) -> Answer:
     graph, half = Graph(problem), effort._replace(tolerance=effort.tolerance / 2)
     labels, inside = graph.end_components(graph.all_pairs())
     gains = component_gains(graph, labels, inside, half)
-    bound = float(gains.error.max())
-    if inside.all() and not labels.any():
-        values, choices, iterations = gains.gain[labels], gains.choices, gains.iterations
-        return Answer(
-            values, choices, bound, effort.judge(bound, gains.stopped), iterations, gains.method
-        )
-    unpaid = Graph(problem._replace(reward=np.zeros(len(problem.reward))))
-    quotient = collapse(unpaid, labels, inside, gains.gain)
-    settled = solve_shortest_path(Graph(quotient.problem), half)
-    bound += settled.bound
-    stopped = gains.stopped if settled.status == "converged" else settled.status
-    return Answer(
-        settled.values[labels],
-        quotient.lift(graph, settled.choices, gains.choices),
-        bound,
-        effort.judge(bound, "iteration_limit" if gains.stopped == "iteration_limit" else stopped),
-        max(gains.iterations, settled.iterations),
-        gains.method,
-    )
+    values, choices, bound = gains.gain[labels], gains.choices, float(gains.error.max())
+    stopped, iterations = gains.stopped, gains.iterations
+    if labels.any() or not inside.all():
+        unpaid = Graph(problem._replace(reward=np.zeros(len(problem.reward))))
+        quotient = collapse(unpaid, labels, inside, gains.gain)
+        settled = solve_shortest_path(Graph(quotient.problem), half)
+        values, choices = settled.values[labels], quotient.lift(graph, settled.choices, choices)
+        bound, iterations = bound + settled.bound, max(iterations, settled.iterations)
+        stopped = settled.status if settled.status == "iteration_limit" else stopped
+    status = effort.judge(bound, stopped, values)
+    return Answer(values, choices, bound, status, iterations, gains.method)
 
 
 def component_gains(graph: Graph, labels: np.ndarray, inside: np.ndarray, effort: Effort) -> Gains:

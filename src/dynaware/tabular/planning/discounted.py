@@ -42,7 +42,7 @@ def solve_discounted(
         search.improved,
         search.choices,
         bound,
-        effort.judge(bound, status),
+        effort.judge(bound, status, search.improved),
         search.iterations,
         ", ".join(search.history),
     )

@@ -40,7 +40,9 @@ def solve_horizon(
         plan[steps:] = sweeper.choices
         unplanned = discount ** np.arange(steps, horizon)
         bound += float(np.abs(problem.reward).max() * unplanned.sum()) * (1 + 1e-12)
-    status = effort.judge(bound, "iteration_limit" if steps < horizon else "converged")
+    status = effort.judge(
+        bound, "iteration_limit" if steps < horizon else "converged", sweeper.improved
+    )
     return Answer(sweeper.improved, plan, bound, status, steps, _METHOD, sweeper.values)
 
 
@@ -52,5 +54,5 @@ def evaluate_timed(problem: Problem, policy: PairPolicy, discount: float, effort
         rounding = EPSILON * ((longest + 2) * np.abs(latest[-1]).max() + 2 * np.abs(values).max())
         bound = discount * bound + float(rounding)
         latest.append(values)
-    status = effort.judge(bound, "converged")
+    status = effort.judge(bound, "converged", latest[1])
     return Answer(latest[1], policy.pairs, bound, status, len(policy.pairs), _METHOD, latest[0])

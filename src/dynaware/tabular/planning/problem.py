@@ -59,15 +59,17 @@ class Effort(NamedTuple):
     method: str
     tolerance: float
     iterations: int
-    excusable: float = 0.0  # A bound up to this counts as converged, if rounding allows no better.
+    reward_size: float | None = None  # Set when the tolerance is only a default.
 
-    def judge(self, bound: float, stopped: Status) -> Status:
+    def judge(self, bound: float, stopped: Status, values: Values) -> Status:
         """The status of a result with `bound`, from an iteration that ended as `stopped`."""
         if bound <= self.tolerance:
             return "converged"
         if stopped == "iteration_limit":
             return stopped
-        return "converged" if bound <= self.excusable else "precision_limit"
+        # Where rounding forbids the default tolerance, six significant digits will do.
+        size = 0 if self.reward_size is None else max(self.reward_size, np.abs(values).max())
+        return "converged" if bound <= 1e-6 * size < np.inf else "precision_limit"
 
 
 class Answer(NamedTuple):

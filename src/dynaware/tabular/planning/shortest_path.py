@@ -1,127 +1,69 @@
 """Total reward where every state can finish, and a policy that may never finish is worth -inf.
 
-This is the stochastic shortest path problem of Bertsekas and Tsitsiklis (1991). With no discount
-to divide by, a small residual proves nothing, so each answer is checked against a certificate:
-weights w >= 0 and a number e with
-
-    T(V + e w) <= V + e w        and        T_policy(V - e w) >= V - e w,  P_policy w < w.
-
-The policy then finishes, and both its values and the optimal ones lie within e w of V.
+This is the stochastic shortest path problem of Bertsekas and Tsitsiklis (1991).
 """
 
 import math
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from dynaware.tabular.compiled import kernel
+from dynaware.tabular.planning.certificate import solve_and_certify, start_search
 from dynaware.tabular.planning.graph import Graph
-from dynaware.tabular.planning.problem import EPSILON, Answer, Choices, Effort, Problem, Values
-from dynaware.tabular.planning.search import POLICY_ITERATION, Search
-
-
-class _Finishing(Search):
-    """A search that evaluates only policies that finish."""
-
-    _way_out: Choices | None = None
-
-    def greedy_chain(self) -> Problem:
-        chain = super().greedy_chain()
-        graph = Graph(chain)
-        order, distance = graph.search_back(chain.ending > 0, graph.all_pairs())
-        if len(order) == chain.states:
-            return chain
-        self.choices[distance < 0] = self.way_out()[distance < 0]
-        return super().greedy_chain()
-
-    def way_out(self) -> Choices:
-        if self._way_out is None:
-            self._way_out = self.graph.route(self.graph.exits(), self.graph.all_pairs())
-        return self._way_out
+from dynaware.tabular.planning.problem import EPSILON, Answer, Effort, Values
+from dynaware.tabular.planning.reduction import collapse, select
 
 
 def solve_shortest_path(graph: Graph, effort: Effort) -> Answer:
-    problem, search = graph.problem, _Finishing(graph, 1.0, True, effort)
-    target = effort.tolerance / 1000
-    if search.automatic and search.short_rows:
-        # Any start converges, but one from below is not drawn into cheap loops.
-        search.sweep_in_order(10.0 * problem.states * problem.reward.min(initial=0), target / 2)
-    elif search.automatic:
-        search.switch(POLICY_ITERATION)
-    else:
-        search.choices[:] = search.way_out()
-        search.evaluate(target)
-    while True:
-        stopped = search.run(target)
-        bound = _certify(search, effort.tolerance)
-        if bound <= effort.tolerance or stopped != "converged" or target < 1e-300:
+    answer, spare = solve_and_certify(graph, effort), effort.iterations
+    if answer.bound <= effort.tolerance or answer.iterations >= spare:
+        return answer
+    other = _bracket(graph, effort._replace(iterations=spare - answer.iterations))
+    better = other if other.bound <= answer.bound else answer
+    return better._replace(iterations=answer.iterations + other.iterations)
+
+
+def _bracket(graph: Graph, effort: Effort) -> Answer:
+    """For models where a nearly optimal policy can linger for more steps than floats can count.
+
+    A small toll on each step rules lingering out. Values that solve the tolled problem to within
+    half the toll have T_policy V > V, and so are a floor that their policy earns.
+    """
+    problem = graph.problem
+    scale = np.abs(problem.reward).max()
+    for toll in scale * np.array([1e-13, 1e-11, 1e-9]):
+        tolled = Graph(problem._replace(reward=problem.reward - toll))
+        search = start_search(tolled, effort, toll / 2)
+        stopped = search.run(toll / 2)
+        if stopped != "precision_limit":
             break
-        reached = search.residual + search.rounding
-        target = reached * max(effort.tolerance / bound / 2, 1e-3)
-    status, methods = effort.judge(bound, stopped), ", ".join(search.history)
-    return Answer(search.values, search.choices, bound, status, search.iterations, methods)
+    floor, bound = search.values, math.inf
+    for gap in scale * np.array([1e-10, 1e-8, 1e-6]):
+        if stopped == "converged" and bound > max(effort.tolerance, gap):
+            width = (_ceiling(graph, floor, gap, effort) - floor).max()
+            bound = min(bound, float(width + 2 * EPSILON * np.abs(floor).max()))
+    status, methods = effort.judge(bound, stopped, floor), ", ".join(search.history)
+    return Answer(floor, search.choices, bound, status, search.iterations, methods)
 
 
-def _certify(search: _Finishing, enough: float) -> float:
-    """The least bound that any of the weights tried can prove."""
-    problem, values, bound = search.problem, search.values, math.inf
-    cost, prize = _step_cost(problem)
-    if cost > 0:  # Where each step costs something, the values themselves limit the steps left.
-        acting = problem.first_pair[1:] > problem.first_pair[:-1]
-        bound = _check(problem, values, search.choices, (prize + cost - values) * acting)
-    if bound <= enough:
-        return bound
-    # Otherwise take the most steps that a policy can last, less its regret in units of the
-    # residual. Then only the actions that are nearly optimal can lengthen an episode.
-    search.greedy_chain()
-    advantage = problem.reward + problem.matrix() @ values - values[search.graph.owner]
-    taken = advantage[search.choices[search.choices >= 0]]
-    unit = 2 * max(search.residual, -taken.min(initial=0)) + 2 * search.rounding + 1e-300
-    with np.errstate(over="ignore"):
-        lasting = problem._replace(reward=np.maximum(1 + advantage / unit, -1e30))
-    steps = _Finishing(Graph(lasting), 1.0, True, Effort("auto", 0.2, 100))
-    steps.switch(POLICY_ITERATION)
-    steps.run(0.2)
-    return min(bound, _check(problem, values, search.choices, steps.values))
+def _ceiling(graph: Graph, values: Values, gap: float, effort: Effort) -> Values:
+    """The optimal values when movement is free among neighbours whose `values` are within `gap`.
 
+    That can only raise them, and it makes lingering needless.
+    """
+    from scipy.sparse.csgraph import connected_components
 
-@kernel
-def _step_cost(problem: Problem) -> tuple[float, float]:
-    """The least cost of a step that cannot end, and the most reward for each unit of ending."""
-    _, _, _, _, ending, reward = problem
-    cost, prize = np.inf, 0.0
-    for p in range(len(reward)):
-        if ending[p] > 0:
-            prize = max(prize, reward[p] / ending[p])
-        else:
-            cost = min(cost, -reward[p])
-    return cost if cost < np.inf else 1.0, prize
-
-
-@kernel
-def _check(problem: Problem, values: Values, choices: Choices, weights: Values) -> float:
-    """e max(w) for the least e that completes the certificate, or infinity. Rounding counts."""
-    first_pair, first, target, probability, _, reward = problem
-    needed, allowed, heaviest = 0.0, np.inf, 0.0
-    for s in range(len(values)):
-        heaviest = max(heaviest, abs(weights[s]))
-        for p in range(np.uint32(first_pair[s]), np.uint32(first_pair[s + 1])):
-            expected, size, weight, mass = 0.0, 0.0, 0.0, 0.0
-            for k in range(np.uint32(first[p]), np.uint32(first[p + 1])):
-                t = np.uint32(target[k])
-                expected += probability[k] * values[t]
-                size += probability[k] * abs(values[t])
-                weight += probability[k] * weights[t]
-                mass += probability[k] * abs(weights[t])
-            roundoff = EPSILON * (first[p + 1] - first[p] + 2)
-            advantage = reward[p] + expected - values[s]
-            error = roundoff * size + EPSILON * (abs(reward[p]) + abs(values[s]))
-            drop = weights[s] - weight - roundoff * mass - EPSILON * abs(weights[s])
-            chosen = p == choices[s]
-            excess = (abs(advantage) if chosen else advantage) + error
-            if drop > 0 and excess == excess:
-                needed = max(needed, excess / drop)
-            elif chosen or not excess <= 0:
-                return np.inf
-            elif drop < 0:
-                allowed = min(allowed, excess / drop)
-    return needed * heaviest * (1 + 8 * EPSILON) if needed <= allowed else np.inf
+    problem, states = graph.problem, len(values)
+    acting = problem.first_pair[1:] > problem.first_pair[:-1]
+    source, target = np.repeat(graph.owner, np.diff(problem.first)), problem.target
+    close = (np.abs(values[source] - values[target]) <= gap) & acting[target]
+    links = csr_array((np.ones(close.sum()), (source[close], target[close])), (states, states))
+    groups = connected_components(links, directed=False)[1]
+    order = np.argsort(groups[graph.owner], kind="stable")
+    merged = Graph(select(problem, order, groups[graph.owner][order], groups))
+    labels, inside = merged.end_components(merged.all_pairs())
+    if (merged.problem.reward[inside] > 0).any():
+        return np.full(states, np.inf)
+    quotient = collapse(merged, labels, inside, np.full(states, values.min()))
+    answer = solve_and_certify(Graph(quotient.problem), effort._replace(method="auto"))
+    return answer.values[labels[groups]] + answer.bound

@@ -99,7 +99,7 @@ def evaluate(
     if not chosen.timed:
         answer = _run(chain_of(problem, chosen), mdp, goal, effort, None, keep_policy=False)
     elif chosen.pairs is not None and len(chosen.pairs) == horizon:
-        answer = evaluate_timed(problem, chosen, goal.discount, _fitted(effort, problem, goal)[0])
+        answer = evaluate_timed(problem, chosen, goal.discount, _fitted(effort, problem)[0])
     else:
         raise InputError("The policy changes with time. Give the horizon that it was made for.")
     return _report(mdp, goal, answer, chosen, evaluated=True)
@@ -113,7 +113,7 @@ def _run(
     guess: np.ndarray | None,
     keep_policy: bool,
 ) -> Answer:
-    effort, ends = _fitted(effort, problem, goal)
+    effort, ends = _fitted(effort, problem)
     if goal.criterion == "discounted":
         return solve_discounted(problem, goal.discount, ends, effort, guess)
     if goal.horizon is not None:
@@ -124,13 +124,12 @@ def _run(
     return solve_total(problem, effort, endless, mdp.states)
 
 
-def _fitted(effort: Effort, problem: Problem, goal: _Goal) -> tuple[Effort, bool]:
+def _fitted(effort: Effort, problem: Problem) -> tuple[Effort, bool]:
     """`effort` with the default tolerance filled in, and whether an episode can end."""
     ends, scale = survey(problem.first_pair, problem.ending, problem.reward)
     if not effort.tolerance:
         tolerance = DEFAULT_TOLERANCE * min(scale or 1, 1)
-        horizon = goal.horizon or (1 / (1 - goal.discount) if goal.discount < 1 else 1e3)
-        effort = Effort(effort.method, tolerance, effort.iterations, 1e-6 * scale * horizon)
+        effort = Effort(effort.method, tolerance, effort.iterations, scale)
     return effort, ends
 
 
