@@ -111,6 +111,12 @@ def test_totals_weigh_tasks_alike_whatever_their_units():
     assert totals == pytest.approx({"a": 0.9, "b": 0.75})
 
 
+def test_a_task_on_which_little_was_learned_cannot_swamp_the_total():
+    tasks = {"barely": {"a": [1.0], "b": [-99.0]}, "well": {"a": [0.0], "b": [50.0]}}
+    scores, _ = standings(runs(**tasks), "final")
+    assert [each.iqm for each in scores if each.task == TOTAL] == [0.5, 0.5]
+
+
 def test_the_curve_metric_is_an_area():
     assert score({"episodes": {"step": [10, 100], "return": [0, 10]}}, "curve") == 9
 

@@ -16,7 +16,6 @@ _NO_GUARANTEE = {
     "no_range": "There is no guarantee: that needs a declared range of rewards or values.",
     "too_few_samples": "There is no guarantee: the data are too few to narrow the declared range.",
 }
-_KINDS = {"all": "All of this", "approximate": "Approximate", "guaranteed": "Guaranteed"}
 
 Stored = dict[str, Any]
 
@@ -68,7 +67,7 @@ def learned_document(folder: Path, manifest: Stored) -> Document:
         facts={
             name.replace("_", " "): result[name] for name in settings if result[name] is not None
         }
-        | {f"{_KINDS[kind]} assumes": text for kind, text in result["assumptions"].items()},
+        | {f"assumed ({kind})": text for kind, text in result["assumptions"].items()},
     )
 
 

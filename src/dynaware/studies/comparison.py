@@ -198,8 +198,10 @@ def _sentence(pair: Pair) -> str:
     return f"{subject}; P({pair.first} wins) = {pair.probability:.2f}, p = {pair.p_value:.2g}"
 
 
-def _notes(runs: Runs, chosen: dict[Cell, Recipe], metric: Metric) -> list[str]:
+def _notes(runs: Runs, chosen: dict[Cell, Recipe], seeds: range, metric: Metric) -> list[str]:
     notes = []
+    if len(seeds) < 5:
+        notes.append("With fewer than 5 seeds, a task's intervals cover far less than 95%.")
     for task, methods in runs.items():
         updates = {method: chosen[task, method].config.updates_per_step for method in methods}
         free = {updates[m] for m in methods if chosen[task, m].config.loss == "none"}
@@ -208,7 +210,7 @@ def _notes(runs: Runs, chosen: dict[Cell, Recipe], metric: Metric) -> list[str]:
                 f"On {task}, no model-free method makes as many updates a step as "
                 f"{unmatched[0]}, so a difference between them may not be the model's doing."
             )
-        if any(r and np.isnan(score(r, metric)) for seeds in methods.values() for r in seeds):
+        if any(r and np.isnan(score(r, metric)) for each in methods.values() for r in each):
             notes.append(f"On {task}, some runs finished no episode and count as failed.")
     return notes
 
@@ -225,7 +227,7 @@ def _conclude(
     scores, pairs = standings(runs, metric)
     tasks, methods = list(runs), list(next(iter(runs.values())))
     notes, tables = (
-        _notes(runs, chosen, metric),
+        _notes(runs, chosen, seeds, metric),
         exhibits.tables(runs, seeds, scores, pairs, metric),
     )
     if trials:

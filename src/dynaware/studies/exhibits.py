@@ -31,7 +31,7 @@ def figures(runs: Runs, scores: Sequence[Score], metric: Metric) -> list[Figure]
         "Each dot is a seed, the tick their interquartile mean, the bar its 95% bootstrap interval."
     )
     if any(each.task == TOTAL for each in scores):
-        dots += " In the total, 0 is a task's mean first episode and 1 its best run."
+        dots += " In the total, 0 is a task's untrained (or worst) return and 1 its best."
     by_steps = [_curves(task, methods, "step") for task, methods in runs.items()]
     by_time = [_curves(task, methods, "seconds") for task, methods in runs.items()]
     tasks = dict.fromkeys(each.task for each in scores)

@@ -85,8 +85,8 @@ def summarise(task: str, method: str, scores: Sequence[np.ndarray]) -> Score:
 def score_ranges(runs: Runs, metric: Metric) -> dict[str, tuple[float, float]]:
     """What counts as 0 and 1 on each task: the mean first episode of all runs, and the best run.
 
-    A first episode is played before any learning to speak of. A task on which no run did better
-    has no scale, and is left out.
+    A first episode is played before any learning to speak of. If a run did worse, it is the 0, so
+    that scores stay within [0, 1]. A task on which no run did better has no scale.
     """
     ranges = {}
     for task, methods in runs.items():
@@ -94,7 +94,7 @@ def score_ranges(runs: Runs, metric: Metric) -> dict[str, tuple[float, float]]:
         scores = [score(record, metric) for record in records]
         untrained = [first for r in records if r for first in r["episodes"]["return"][:1]]
         if scores and (floor := float(np.mean(untrained or [min(scores)]))) < max(scores):
-            ranges[task] = (floor, max(scores))
+            ranges[task] = (min(floor, *scores), max(scores))
     return ranges
 
 

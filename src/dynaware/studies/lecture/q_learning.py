@@ -105,7 +105,8 @@ def _read(size: Size, batch: Batch) -> Document:
                 within(mean_estimate(excess), least=-0.1),
                 f"Over all N, Q-learning's error is {last.min():.2f} to {last.max():.2f} "
                 f"times the plug-in's, and {averaged.min():.2f} to {averaged.max():.2f} times with "
-                "averaging. The test is never under 0.9 times.",
+                f"averaging. The test is never under 0.9 times. It is least at N = "
+                f"{samples[np.minimum(last, averaged).argmin()]:,.0f}.",
             )
         )
     caption = f"Q-learning has the best of {len(_PACES)} steps and starts, in hindsight. {BANDS}"
