@@ -24,7 +24,7 @@ def toy_text(name, discount, **options):
     return dataclasses.replace(dw.MDP.from_gymnasium(name, **options), discount=discount)
 
 
-# Chosen after the sampler's constants were fixed.
+# These played no part in tuning the sampler.
 LATER = {
     "slippery-cliff": lambda: toy_text("CliffWalking-v1", 0.95, is_slippery=True),
     "rainy-taxi": lambda: toy_text("Taxi-v4", 0.95, is_rainy=True),
@@ -67,7 +67,7 @@ def main():
     parser.add_argument("results")
     parser.add_argument("--data")
     parser.add_argument("--repeats", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=100_000)
+    parser.add_argument("--first-seed", type=int, default=200_000)
     parser.add_argument("--sizes", nargs="+", type=int, default=[30, 100, 300])
     parser.add_argument("--models", nargs="+")
     args = parser.parse_args()

@@ -27,12 +27,13 @@ Shares = Float[np.ndarray, "pairs"]
 
 # Tuned on Garnets, FrozenLake, RiverSwim and ICU-Sepsis; benchmarks/learning checks other seeds.
 _SHARPNESS = 0.25  # Actions are rivals if their gap is within about this many standard errors.
+_WARINESS = 0.4  # The full luck charge would shut thin rivals out of further samples.
 _DOWNSTREAM = 0.3  # The share for the values that actions are compared by.
 
 
 def wary_plan(experience: Experience, goal: Goal, previous: Plan) -> Plan:
-    """The plug-in plan after the `luck_charge`, by the values of the `previous` one."""
-    charge, model = luck_charge(experience, goal, previous), experience.padded_model
+    """The plug-in plan after part of the `luck_charge`, by the values of the `previous` one."""
+    charge, model = _WARINESS * luck_charge(experience, goal, previous), experience.padded_model
     weights = plug_in_policy(experience, goal, -charge)
     return assess(model.with_rewards(model.rewards - charge), goal, weights)
 
