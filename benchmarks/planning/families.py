@@ -97,7 +97,7 @@ def inventory(capacity, largest_order, mean_demand):
 
 
 def tandem_queue(room):
-    """Two queues in series, uniformised. Each server runs slowly for nothing or fast for a price."""
+    """Two queues in series, uniformised. Each server can run faster for a price."""
     first, second = np.divmod(np.arange((room + 1) ** 2), room + 1)
     state, passes = first * (room + 1) + second, (first > 0) & (second < room)
     events = [

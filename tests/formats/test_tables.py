@@ -52,6 +52,7 @@ def assert_clean(mdp):
         EUROPEAN.replace("1000", "1\u202f000").replace("-", "\u2212"),
         CLEAN.replace("1000.5", '"1,000.5"').replace("1000", '"1,000"'),
         CLEAN.replace("0.25", "25%").replace("0.75", "3/4"),
+        CLEAN.replace("-2", "(2)"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", "\r\n"),
@@ -65,7 +66,7 @@ def assert_clean(mdp):
         CLEAN.replace("garder,usé", "garder,use\u0301"),
         gzip.compress(CLEAN.encode(), mtime=0),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(read, content):
     assert_clean(read(content))
@@ -142,13 +143,14 @@ def test_ids_are_numbers_only_if_nothing_is_lost(read, ids, expected):
         (CLEAN[:-6], "row 4: reward is empty.*cut short"),
         (CLEAN.replace("réparer", '"réparer'), "row 4: .*quotes"),
         (CLEAN.replace("garder,cassé", "garder,Cassé"), "'Cassé' has no rows"),
+        (CLEAN.replace("garder,usé", "GARDER,usé"), "sum to 0.25.*letter case"),
         ("s;a;sp;p;r\n0;0;0;1;1,000\n", "row 2: .*decimals or thousands"),
         ("s,a,sp,p,r,payoff\n0,0,0,1,1,2\n", "could each be the reward"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         (CLEAN.partition("\n")[0], "no rows"),
         ("", "found no column"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_fault_is_named_with_its_file_and_place(read, content, message):
     with pytest.raises(dw.InputError, match=rf"model\[1\].csv.*{message}"):

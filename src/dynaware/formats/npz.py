@@ -45,7 +45,7 @@ def read_npz(
 ) -> MDP:
     """A sparse matrix X is stored as X_data, X_indices, X_indptr and X_shape."""
     arrays, names = _load(path, Wanted.of(_REQUIRED, _OPTIONAL, columns))
-    settings = {
+    settings: dict[str, Any] = {
         "start": arrays.get("start"),
         "terminal": arrays.get("terminal") if terminal is None else terminal,
         "minimize": names["R"].lower().startswith("cost") if minimize is None else minimize,

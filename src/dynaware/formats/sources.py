@@ -1,5 +1,6 @@
 """Loads the cells of a CSV, Parquet, Arrow or Excel file, or of a data frame, below its header."""
 
+import logging
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -52,7 +53,7 @@ def load_frame(frame: Any, first_row: int = 0) -> Cells:
         named = [(column.name, column) for column in frame]
     elif isinstance(frame, Mapping) or hasattr(frame, "iloc"):
         if any(name is not None for name in getattr(getattr(frame, "index", ()), "names", ())):
-            frame = frame.reset_index(allow_duplicates=True)  # type: ignore[union-attr]
+            frame = frame.reset_index(allow_duplicates=True)
         named = [(str(name), _series(column)) for name, column in frame.items()]
     else:
         raise InputError(f"Expected a path or a data frame, not {type(frame).__name__}.")
@@ -82,6 +83,8 @@ def _series(column: Any) -> pl.Series:
 
 def _load_excel(data: bytes, path: Path, wanted: Wanted) -> Cells:
     import fastexcel
+
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It warns of every empty column.
 
     try:
         book, readings = fastexcel.read_excel(data), {}

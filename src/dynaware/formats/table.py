@@ -53,8 +53,9 @@ class Table:
         frame = cells.frame.select(str(at) for at in sorted(set(self._places.values())))
         self._rows: np.ndarray | None = None
         if len(frame) and any(column.has_nulls() or _spaces(column[-1]) for column in frame):
-            self._rows = np.flatnonzero(~np.all([_blank(column) for column in frame], axis=0))
-            frame = frame[self._rows] if len(self._rows) < len(frame) else frame
+            filled = ~np.all([_blank(column) for column in frame], axis=0)
+            self._rows = np.flatnonzero(filled)
+            frame = frame.filter(filled) if len(self._rows) < len(frame) else frame
         self._cells, self._frame = cells._replace(frame=pl.DataFrame()), frame
         if not len(frame):
             raise InputError(f"{source} has no rows below its header. Check that it is complete.")
@@ -91,7 +92,7 @@ class Table:
     def keep(self, rows: np.ndarray) -> None:
         """Drop the rows that are not marked."""
         kept = np.flatnonzero(rows)
-        self._frame = self._frame[kept]
+        self._frame = self._frame.filter(rows)
         self._rows = kept if self._rows is None else self._rows[kept]
 
     def refuse(self, role: str, wrong: np.ndarray, cure: str) -> None:
@@ -155,12 +156,16 @@ class Table:
             )
         joined = pl.concat([c.to_frame("id") for c in columns], how="vertical_relaxed")["id"]
         whole = None if self._cells.typed else _whole_numbers(joined)
-        if whole is None:
+        labelled = whole is None and joined.dtype == pl.String
+        distinct = joined.unique(maintain_order=True) if labelled else joined
+        if (
+            whole is None
+            and (distinct.has_nulls() or not distinct.dtype.is_integer())
+            and _blank(distinct).any()
+        ):
             for role, column in zip(roles, columns, strict=True):
-                if column.has_nulls() or not column.dtype.is_integer():
-                    self.refuse(role, _blank(column), "Fill it in.")
-        if whole is None and joined.dtype == pl.String:
-            distinct = joined.unique(maintain_order=True)
+                self.refuse(role, _blank(column), "Fill it in.")
+        if labelled:
             labels = distinct.str.strip_chars().str.normalize("NFC")
             ids, merged = number_ids(labels.to_numpy() if self._cells.typed else _plain(labels))
             codes = merged[joined.cast(pl.Enum(distinct)).to_physical().to_numpy()]
@@ -176,9 +181,12 @@ class Table:
 
     def _spelled_numbers(self, role: str) -> pl.Series:
         """Numbers as people write them: 0,5 and 1.234,5 and 1,234.5 and 1 234 and 70% and 1/3."""
-        text = _text(self.column(role)).str.replace_all("\u2212", "-", literal=True)
+        text = _text(self.column(role)).str.normalize("NFKC").str.replace_all("\u2212", "-")
         text = text.str.replace_all(r"(\d)[\s'\u2019](\d{3})\b", "${1}${2}")
         text = text.str.replace_all(r"^[\s']+|\s+$|\s*[$€£]\s*", "")
+        text = text.str.replace(
+            r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$", "-${1}${2}"
+        )  # Accountants' minus.
         percent, text = text.str.ends_with("%"), text.str.strip_suffix("%").str.strip_chars_end()
         marks, doubtful = self._marks | _decimal_marks(text), text.str.contains(_EITHER)
         if len(marks) != 1:

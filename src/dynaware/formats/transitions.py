@@ -9,7 +9,7 @@ from dynaware.errors import InputError
 from dynaware.formats.headers import ColumnNames, simplify
 from dynaware.formats.table import Table, read_table
 from dynaware.tabular.building import from_outcomes
-from dynaware.tabular.mdp import END, MDP, positions
+from dynaware.tabular.mdp import END, MDP, one_line, positions
 
 STATE = (
     "s",
@@ -98,6 +98,9 @@ def read_transitions(
     if share != 1:
         probability = probability * share
     notes = [f"Ignored the columns {_some(table.unused)}."] if table.unused else []
+    twins = [" and ".join(map(repr, x)) for x in _near_twins(states) + _near_twins(actions)]
+    hint = f"Labels that differ only in letter case count as different: {_some(twins)}."
+    notes += [hint] * bool(twins)
     try:
         mdp = from_outcomes(
             *(states, actions, state, action, next_state, probability, reward),
@@ -111,12 +114,9 @@ def read_transitions(
                 f"{str(error).split('. ')[0]}. The column idoutcome numbers several models: "
                 "choose one with --outcome 0, or their mixture with --outcome mean."
             ) from None
-        raise
+        raise InputError(f"{error} {hint}" if twins else str(error)) from None
     if options.get("terminal") is None and mdp.terminal.any():
-        _check_spelling(mdp, table.source)
-        notes.append(
-            f"States with no rows of their own are terminal: {_some(states[mdp.terminal])}."
-        )
+        notes.append(_terminal_note(mdp, table.source))
     return dataclasses.replace(mdp, notes=(*notes, *mdp.notes))
 
 
@@ -140,24 +140,26 @@ def _choose_outcome(table: Table, outcome: str | int | None) -> float:
     return 1.0
 
 
-def _check_spelling(mdp: MDP, source: str) -> None:
-    """A next state typed in another case would otherwise end the episode without a word."""
-    if mdp.states.dtype.kind != "U":
-        return
-    acting = {label.casefold(): label for label in mdp.states[~mdp.terminal].tolist()}
-    for label in mdp.states[mdp.terminal].tolist():
-        if label.casefold() in acting:
-            raise InputError(
-                f"{source}: the next state {label!r} has no rows, but {acting[label.casefold()]!r} "
-                "has. Spell them alike, or list it under --terminal if it is another state."
-            )
+def _near_twins(ids: np.ndarray) -> list[list[str]]:
+    """The groups of labels that differ only in letter case."""
+    groups: dict[str, list[str]] = {}
+    for label in ids.tolist() if ids.dtype.kind == "U" else []:
+        groups.setdefault(label.casefold(), []).append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _terminal_note(mdp: MDP, source: str) -> str:
+    """A next state typed in another case would end the episode without a word, so is refused."""
+    ends = mdp.states[mdp.terminal]
+    twins = _near_twins(mdp.states)
+    for label in np.intersect1d(ends, np.concatenate(twins)).tolist() if twins else []:
+        raise InputError(
+            f"{source}: the next state {label!r} has no rows, and differs from another only in "
+            "letter case. Spell them alike, or list it under --terminal if it is meant."
+        )
+    return f"States with no rows of their own are terminal: {_some(ends)}."
 
 
 def _some(names: Any) -> str:
     more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-    return (
-        ", ".join(
-            repr(str(name)) if not str(name).isprintable() else str(name) for name in names[:8]
-        )
-        + more
-    )
+    return ", ".join(map(one_line, names[:8])) + more

@@ -112,20 +112,24 @@ def number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return id_array(seen), codes
 
 
+def _is_sparse(array: Any) -> bool:
+    return sparse.issparse(array)
+
+
 def _flatten(array: Any, name: str) -> tuple[Any, tuple[int, ...]]:
     """`array` as a dense or CSR matrix with all axes but the last merged, and its own shape."""
     listed = isinstance(array, list | tuple) or getattr(array, "dtype", None) == np.dtype(object)
     try:
-        if listed and any(sparse.issparse(part) for part in array):
+        if listed and any(_is_sparse(part) for part in array):
             parts = [sparse.csr_array(part) for part in array]
             (part_shape,) = {part.shape for part in parts}
             return sparse.vstack(parts, format="csr"), (len(parts), *part_shape)
-        if not sparse.issparse(array):
+        if not _is_sparse(array):
             array = np.asarray(list(array) if listed else array)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         flat = int(np.prod(array.shape[:-1])), (array.shape[-1] if array.ndim else 1)
-        if not sparse.issparse(array):
+        if not _is_sparse(array):
             return array.astype(float, copy=False).reshape(flat), array.shape
         check_size(max(flat), f"rows or columns of {name}")
         matrix = sparse.csr_array(array if array.ndim == 2 else array.reshape(flat))
@@ -140,7 +144,7 @@ def _flatten(array: Any, name: str) -> tuple[Any, tuple[int, ...]]:
 
 
 def _rows(matrix: Any) -> Outcomes:
-    if sparse.issparse(matrix):
+    if _is_sparse(matrix):
         return Outcomes(matrix.indptr, matrix.indices, matrix.data, np.empty(0))
     nonzero = matrix != 0
     sizes = np.count_nonzero(nonzero, axis=1)
@@ -193,7 +197,7 @@ def _read_axes(given: str | Iterable[str]) -> tuple[str, ...]:
 
 def _look_up(table: Any, index: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     """Entries of the array of `shape` that `_flatten` made into `table`."""
-    if not sparse.issparse(table):
+    if not _is_sparse(table):
         return table.reshape(shape)[tuple(index)]
     if not len(index[0]):
         return np.empty(0)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from dynaware.errors import InputError
 from dynaware.tabular.compiled import in_parallel, kernel, split
-from dynaware.tabular.mdp import END, MDP, Outcomes, positions, start_distribution
+from dynaware.tabular.mdp import END, MDP, Outcomes, one_line, positions, start_distribution
 
 MOST_ENTRIES = 2**31 - 1
 """States, pairs and transitions are each numbered in 32 bits."""
@@ -78,7 +78,8 @@ def from_rows(
     pair_state, pair_action = read_only(np.int32, pair_state), read_only(np.int32, pair_action)
 
     def place(pair: int) -> str:
-        return f"{prefix}state {states[pair_state[pair]]}, action {actions[pair_action[pair]]}"
+        state, action = one_line(states[pair_state[pair]]), one_line(actions[pair_action[pair]])
+        return f"{prefix}state {state}, action {action}"
 
     pairs = len(pair_state)
     total, rewards, sizes = np.empty(pairs), np.empty(pairs), np.empty(pairs, np.int32)
@@ -129,7 +130,7 @@ def from_rows(
         actions=actions,
         first_pair=offsets(np.bincount(pair_state[kept], minlength=len(states))),
         pair_action=pair_action[kept],
-        transitions=_matrix(tidy, len(states), repeats or ending.any()),
+        transitions=_matrix(tidy, len(states), repeats or bool(ending.any())),
         end_probability=ending,
         rewards=rewards[kept],
         start=start_distribution(start, states),
@@ -153,9 +154,6 @@ def read_only(dtype: Any, array: Any) -> np.ndarray:
     view = np.ascontiguousarray(array, dtype=dtype).view()
     view.flags.writeable = False
     return view
-
-
-_as = read_only  # formats/log_steps.py imports this name.
 
 
 def _fault(row: np.ndarray) -> str:
@@ -277,7 +275,7 @@ def _tidy(
     """Copy the `kept` rows rescaled, sorted and without zeros. Returns whether targets repeat."""
     repeats, paid = False, len(new_reward) > 0
     for pair in range(low, high):
-        row, head = kept[pair], np.int64(new_first[pair])
+        row, head = kept[pair], int(new_first[pair])
         tail, previous, ordered = head, END - 1, True
         for k in range(np.uint32(first[row]), np.uint32(first[row + 1])):
             if probability[k] != 0:

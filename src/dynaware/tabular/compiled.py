@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-F = TypeVar("F", bound=Callable[..., Any])
+Function = Callable[..., Any]
 T = TypeVar("T")
 
 
-def kernel(function: F, reorder: bool = False) -> F:
+def kernel(function: Function, reorder: bool = False) -> Function:
     """Compile `function` on first use, release the GIL in it, and keep the code for later runs.
 
     Numba renews a cache only when the kernel's own file changes: call no kernel of another file.
@@ -38,7 +37,7 @@ def kernel(function: F, reorder: bool = False) -> F:
         numba.config.CACHE_DIR = previous
 
 
-def vector_kernel(function: F) -> F:
+def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered. That speeds up long loops and slows short ones."""
     return kernel(function, reorder=True)
 
@@ -52,7 +51,9 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
         offset = context.cast(builder, arguments[1], signature.args[1], numba.int64)
         address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
         read, keep, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        kind = cgutils.ir.FunctionType(
+            cgutils.ir.VoidType(), [address.type, *[cgutils.int32_t] * 3]
+        )
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, read, keep, as_data])
 

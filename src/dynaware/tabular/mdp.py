@@ -256,6 +256,12 @@ def id_column(ids: np.ndarray) -> "pl.Series":
     return pl.Series(items, strict=False)
 
 
+def one_line(label: Any) -> str:
+    """An id on one line, with nothing in it that a terminal would obey."""
+    text = "-" if label is None else str(label)
+    return text if text.isprintable() else repr(text)
+
+
 def positions(ids: Iterable[Any], known: np.ndarray, what: str) -> Int[np.ndarray, "ids"]:
     """Where each of `ids` stands in `known`. An id may also be given as its text."""
     wanted = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)

@@ -175,8 +175,8 @@ def _prune(problem: Problem, reverse: _Reverse, allowed: np.ndarray, spared: np.
     ways, stack = np.zeros(len(spared), np.int32), np.zeros(len(spared), np.int32)
     top = 0
     for s in range(len(spared)):
-        for p in range(np.uint32(first_pair[s]), np.uint32(first_pair[s + 1])):
-            ways[s] += allowed[p] and moves[p]
+        for own in range(np.uint32(first_pair[s]), np.uint32(first_pair[s + 1])):
+            ways[s] += allowed[own] and moves[own]
         if ways[s] == 0 and not spared[s]:
             stack[top] = s
             top += 1

@@ -91,7 +91,7 @@ def _flow_order(chain: Problem, order: np.ndarray, rank: np.ndarray) -> None:
             up += probability[k] * (t > s)
             down += probability[k] * (t < s)
             against += probability[k] * (rank[t] < rank[s])
-            banded &= abs(np.int64(t) - s) <= 1
+            banded &= abs(target[k] - s) <= 1
     if banded or min(up, down) <= against:
         for s in range(states):
             order[s] = rank[s] = s

@@ -99,7 +99,7 @@ def _sweep_blocks(
                     q = reward[p]
                     for k in range(np.uint32(first[p]), np.uint32(first[p + 1])):
                         q += weight[k] * values[np.uint32(target[k])]
-                    best, choice = max(best, q), p if q > best else choice
+                    best, choice = max(best, q), np.uint32(p) if q > best else choice
                 change, values[s], chosen[s] = abs(best - values[s]), best, choice
                 total += change
                 if settled == np.int64(s) and change <= residual / 4 + 1e-15 * abs(best):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from scipy.sparse import issparse
 
 from dynaware.errors import InputError
 from dynaware.tabular.mdp import MDP, id_array, positions
@@ -55,14 +54,14 @@ def read_policy(mdp: MDP, policy: Any, horizon: int | None = None) -> PairPolicy
             for state, choice in policy.items()
             for action, chance in (choice.items() if isinstance(choice, Mapping) else [(choice, 1)])
         ]
-        state, action, chance = zip(*entries, strict=True) if entries else ((), (), ())
-        return from_entries(mdp, positions(state, mdp.states, "state"), id_array(action), chance)
+        ids, choices, chances = zip(*entries, strict=True) if entries else ((), (), ())
+        return from_entries(mdp, positions(ids, mdp.states, "state"), id_array(choices), chances)
 
     table = _as_array(policy, mdp)
     by_action = table.shape == (mdp.num_states, mdp.num_actions)
     if table.shape == (horizon, mdp.num_states) and not (by_action and table.dtype.kind == "f"):
         state = np.tile(np.arange(mdp.num_states), len(table))
-        return PairPolicy(find_pairs(mdp, state, table.ravel()).reshape(table.shape))
+        return PairPolicy(find_pairs(mdp, state, table.ravel()).reshape(len(table), -1))
     if by_action and table.dtype.kind in "biuf":
         state, action = np.nonzero(table)
         return from_entries(mdp, state, mdp.actions[action], table[state, action])
@@ -85,7 +84,7 @@ def from_entries(mdp: MDP, state: np.ndarray, action: np.ndarray, chance: Any) -
     state, chance = state[used], chance[used]
     pairs = find_pairs(mdp, state, action[used])
     silent = np.flatnonzero(~mdp.terminal & (np.bincount(state, minlength=mdp.num_states) == 0))
-    for missing in silent:
+    for missing in silent.tolist():
         if not _indifferent(mdp, missing):
             raise InputError(
                 f"The policy gives no action for state {mdp.states[missing]}. Add one."
@@ -144,7 +143,7 @@ def _names(frame: Any) -> list[str]:
 
 
 def _as_array(policy: Any, mdp: MDP) -> np.ndarray:
-    if issparse(policy):
+    if hasattr(policy, "toarray"):
         return policy.toarray()
     if isinstance(policy, list | tuple) and mdp.actions.dtype == object:
         ids = id_array(policy)  # Actions that are tuples must not become a second axis.

@@ -62,8 +62,8 @@ class Sweeper:
         # No action value has risen by more than the values did, or than an ending's constant 0.
         self._rise += self.discount * (max(gain, 0) if self.ends else gain)
         self._rise += self.rounding + 4 * EPSILON * (abs(self._rise) + size)
-        shared = self.problem, self.discount, self.values, self.improved, self.choices
-        shared += self._ceiling, self._rise, size
+        arrays = self.values, self.improved, self.choices, self._ceiling
+        shared = self.problem, self.discount, *arrays, self._rise, size
         if len(self._parts) == 1:
             stats = sweeps.bellman(*shared, *self._parts[0])
         else:

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from dynaware.errors import InputError
 from dynaware.results import UNLISTED, Result
-from dynaware.tabular.mdp import MDP, id_column
+from dynaware.tabular.mdp import MDP, id_column, one_line
 from dynaware.tabular.planning import chains
 from dynaware.tabular.planning.policies import PairPolicy
 from dynaware.tabular.planning.problem import Status, Values, problem_of
@@ -173,9 +173,3 @@ class Solution(Result):
 
 def _figure(value: float) -> str:
     return f"{value:.6f}" if value == 0 or 1e-5 <= abs(value) < 1e12 else f"{value:.6g}"
-
-
-def one_line(label: Any) -> str:
-    """An id on one line, with nothing in it that a terminal would obey."""
-    text = "-" if label is None else str(label)
-    return text if text.isprintable() else repr(text)

@@ -20,7 +20,7 @@ from dynaware.tabular.planning.total import solve_total
 DEFAULT_TOLERANCE = 1e-7
 """Fine enough that the six decimals of a summary are right."""
 
-_NUMBER = (float, Real)  # The test for float is the quick one.
+_NUMBER: Any = (float, Real)  # The test for float is the quick one.
 _METHODS = {name: name for name in get_args(Method)} | {
     "vi": "value-iteration",
     "pi": "policy-iteration",

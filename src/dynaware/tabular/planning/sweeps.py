@@ -144,7 +144,7 @@ def lay_out(first: np.ndarray, choices: np.ndarray, held: np.ndarray, slots: np.
     size = 0
     for s in range(len(choices)):
         p = choices[s]
-        length = np.int64(slots[s + 1] - slots[s]) if held[s] == p else -1
+        length = int(slots[s + 1] - slots[s]) if held[s] == p else -1
         if length < 0:
             length = first[p + 1] - first[p] if p >= 0 else 0
         if slots[s] != size:
@@ -221,9 +221,12 @@ def relax(problem: Problem, discount: float, gain: float, values: np.ndarray, sw
         for i in range(states):
             s = np.uint64(i if sweep % 2 else states - 1 - i)
             head, tail = np.uint32(first_pair[s]), np.uint32(first_pair[s + np.uint64(1)])
-            best = -np.inf if head < tail else gain
+            best, k = -np.inf if head < tail else gain, np.uint64(first[head])
             for p in range(head, tail):
-                expected = _dot(target, probability, values, first[p], first[p + 1])
+                expected, end = 0.0, np.uint64(first[p + np.uint64(1)])
+                while k < end:
+                    expected += probability[k] * values[np.uint32(target[k])]
+                    k += np.uint64(1)
                 best = max(best, reward[p] + discount * expected)
             moved |= best - gain != values[s]
             values[s] = best - gain
