@@ -125,6 +125,19 @@ def test_one_row_a_step_reads_as_the_same_transitions(read, text, options):
     assert transitions(log) == STEPS and log.space.start[0] == 1
 
 
+@pytest.mark.parametrize(
+    ("dates", "states"),
+    [
+        (("01/12/2023", "02/01/2024", "01/02/2024"), (0, 1, 2)),
+        (("13.02.2024", "02.01.2024", "01.12.2023"), (2, 1, 0)),
+        (("3/1/24", "2/1/24", "1/1/24"), (2, 1, 0)),
+    ],
+)
+def test_dates_order_the_rows_also_in_a_file_that_is_newest_first(read, dates, states):
+    rows = "".join(f"1,{date},{state},a,1\n" for date, state in zip(dates, states, strict=True))
+    assert transitions(read("ep,date,s,a,r\n" + rows)) == {(0, "a", 1, 1, 1), (1, "a", 2, 1, 1)}
+
+
 def test_a_panel_with_no_header_a_late_action_bins_and_a_reward_function(read):
     panel = "7,0,900\n7,0,5200\n7,1,300\n8,0,11000\n8,0,14000\n"
     log = read(
@@ -186,6 +199,8 @@ def test_frames_and_other_formats_read_alike(read, tmp_path):
         ("s,a,r,sp\n0,0,1,0\n0,0,inf,0\n", {}, "row 3.*finite"),
         ("s,a,r,sp\n0,0,1,0\n0,0,1,\n", {}, "row 3.*empty"),
         ("s,a,r,sp\nworn,0,1,Worn\n", {}, "letter case"),
+        ("s,a,r,sp\n0,fix,1,0\n0,fix.,1,0\n", {}, "full stop"),
+        ("ep,date,s,a,r\n1,3/3/24,0,0,1\n1,1/2/24,0,0,1\n1,2/1/24,0,0,1\n", {}, "month first"),
         ("ep,s,a,r\n1,0,0,1\n2,0,0,1\n", {}, "no two rows"),
         ("ep,t,s,a,r\n1,0,0,0,1\n1,0,0,0,1\n", {}, "row 3.*twice"),
         (THIN, {"bins": -1}, "width above 0"),

@@ -127,7 +127,7 @@ def _join(
 def _in_order(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows by episode and time; whether each next one shares its episode, and skips no step."""
     _, (episode,) = table.ids("episode")
-    time, order = _times(table), np.arange(len(episode), dtype=np.int32)
+    time, order = _times(table, episode), np.arange(len(episode), dtype=np.int32)
     same = episode[1:] == episode[:-1]
     grouped = np.count_nonzero(~same) == episode.max()
     if not grouped or (time is not None and (same & (time[1:] < time[:-1])).any()):
@@ -146,7 +146,7 @@ def _in_order(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return order, same, step == 1 if counted else same
 
 
-def _times(table: Table) -> np.ndarray | None:
+def _times(table: Table, episode: np.ndarray) -> np.ndarray | None:
     """Numbers that order the rows; None if the file's own order has to do."""
     if "step" not in table:
         return None
@@ -156,11 +156,30 @@ def _times(table: Table) -> np.ndarray | None:
     table.refuse("step", table.blank("step"), "Fill it in.")
     if column.dtype.is_temporal():
         return column.to_physical().to_numpy()
-    if column.dtype != pl.String:
-        return None
-    if column.str.contains(r"^\s*\d{4}-\d\d").all():
-        return column.str.strip_chars().rank("dense").to_numpy()
-    # 01/02/2024 could be either of two days.
+    text = column.cast(pl.String).str.strip_chars() if column.dtype != pl.Object else None
+    if text is None or text.str.contains(r"^\d{4}-\d\d").all():
+        return None if text is None else text.rank("dense").to_numpy()
+    parts = text.str.extract_groups(r"^(\d\d?)[./-](\d\d?)[./-](\d{2,4})$").struct.unnest()
+    if not any(part.has_nulls() for part in parts):
+        return _day_or_month_first(table, episode, *parts.cast(pl.Int32).to_numpy().T)
     return (
-        None if column.str.contains(r"\d[./-]\d+[./-]\d|[A-Za-z:]").any() else table.numbers("step")
+        None if text.str.contains(r"\d[./-]\d+[./-]\d|[A-Za-z:]").any() else table.numbers("step")
+    )
+
+
+def _day_or_month_first(
+    table: Table, episode: np.ndarray, first: np.ndarray, second: np.ndarray, year: np.ndarray
+) -> np.ndarray:
+    """Dates such as 01/02/2024, read in the one way that is possible or that fits the file."""
+    ways = (first, second), (second, first)
+    readings = [(year * 12 + month) * 100 + day for day, month in ways if month.max() <= 12]
+    orders = [np.lexsort((days, episode)) for days in readings]
+    if orders and np.array_equal(orders[0], orders[-1]):
+        return readings[0]
+    for days, order in zip(readings, orders, strict=True):
+        if np.array_equal(order, np.argsort(episode, kind="stable")):
+            return days
+    raise InputError(
+        f"{table.source}: the order of the rows depends on whether {table.name('step')} has the "
+        "day or the month first. Write the dates as 2024-01-31."
     )

@@ -1,6 +1,8 @@
 """Logs: a row for each transition, or a row for each step with an episode column."""
 
 import inspect
+import os
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -99,6 +101,9 @@ def read_log(
         )
 
     action_ids, (action,) = table.ids("action")
+    if isinstance(source, str | os.PathLike):
+        _check_spelling(table, states, "states")
+        _check_spelling(table, action_ids, "actions")
     check_size(len(states) * len(action_ids), "states times actions", 5 * MOST_PAIRS)
     rewards = np.zeros(len(table)) if reward else table.numbers("reward")
     if not np.abs([rewards.min(), rewards.max()]).max() <= LARGEST_REWARD:
@@ -124,11 +129,7 @@ def read_log(
         final_states=target[(ends == 1) & (target >= 0)],
         may_end=ended is not None,
         minimize=minimize,
-        notes=(
-            *notes,
-            *_spelling(table, states, "states"),
-            *_spelling(table, action_ids, "actions"),
-        ),
+        notes=tuple(notes),
     )
 
 
@@ -163,18 +164,14 @@ def _with_rewards(
     return cells._replace(mean=rewards, least=rewards, most=rewards)
 
 
-def _spelling(table: Table, ids: np.ndarray, what: str) -> list[str]:
-    """Labels typed by hand may differ only in case; one-letter labels often do so on purpose."""
+def _check_spelling(table: Table, ids: np.ndarray, what: str) -> None:
+    """One label typed in two ways would split its counts. Short ones, like a and A, may differ."""
     spellings: dict[str, str] = {}
     for label in ids.tolist() if ids.dtype.kind in "UO" else ():
-        if (
-            isinstance(label, str)
-            and (other := spellings.setdefault(label.casefold(), label)) != label
-        ):
-            if len(label) > 2:
+        if isinstance(label, str) and len(label) > 2 and any(map(str.isalpha, label)):
+            plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+            if (other := spellings.setdefault(plain, label)) != label:
                 raise InputError(
                     f"{table.source}: the {what} {other!r} and {label!r} differ only in letter "
-                    "case. Spell them alike, or rename one if they are different."
+                    "case or a full stop. Spell them alike, or rename one if they are different."
                 )
-            return [f"The {what} {other!r} and {label!r} are counted apart."]
-    return []
