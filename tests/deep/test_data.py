@@ -48,7 +48,7 @@ def test_constants_that_float32_cannot_hold_give_no_tiny_scale(reward):
     scales = scales_of(records(np.full((1000, 1), np.float32(0.1)), reward=reward))
     assert abs(scales.normalize(np.array([0.2]))[0]) < 2
     assert scales.change[0] > 0
-    assert reward / scales.reward == pytest.approx(reward > 0)
+    assert reward / scales.reward == pytest.approx(1 if reward else 0)
 
 
 def test_a_large_offset_erases_no_signal():

@@ -160,7 +160,7 @@ def test_a_loss_that_diverges_names_its_network():
 
 
 class Counter(gym.Env):
-    """x rises by 1 a step and ends the episode at 3. Each step pays 1 if the action equals the mode."""
+    """x rises by 1 a step, and the episode ends at 3. A step pays 1 if its action is the mode."""
 
     observation_space = Dict({"x": Box(0, 3, (2,)), "mode": Discrete(3)})
     action_space = Discrete(3, start=5)

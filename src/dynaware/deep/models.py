@@ -167,7 +167,9 @@ def new_model(
 def _adopt(name: str, function: Callable[..., Any], spaces: Spaces, scales: Scales) -> InUserUnits:
     """Wrap the user's function, and trace it once so that a fault shows before any step is paid."""
     actions = (
-        int(spaces.action.start) if spaces.discrete else (tuple(spaces.low), tuple(spaces.high))
+        int(spaces.action.start)
+        if spaces.discrete
+        else (tuple(spaces.low.tolist()), tuple(spaces.high.tolist()))
     )
     adopted = InUserUnits(*eqx.partition(function, eqx.is_inexact_array), actions)
     obs, action = (np.zeros(n, np.float32) for n in (spaces.obs_size, spaces.action_size))

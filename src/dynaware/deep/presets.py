@@ -15,9 +15,10 @@ BY_PLANNER: dict[str, Settings] = {
     "ddpg": {"actor_rate": 3e-4},
     "reinforce": {
         "rollout_length": 25,
+        "loss_horizon": 4,
         "model_share": 1.0,
         "stretch": 200,
-        "updates_per_step": 0.2,
+        "updates_per_step": 0.5,
         "batch_size": 64,
     },
 }
@@ -152,7 +153,7 @@ def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
         "actor_width": base["planner_width"],
         "model_batch_size": base["batch_size"],
         "model_updates_per_step": base["updates_per_step"] / 2,
-        "loss_horizon": base["rollout_length"],
+        "loss_horizon": chosen.get("rollout_length", base["loss_horizon"]),
         "warmup": min(base["warmup"], base["steps"] // 2),
         # With few updates a step, a stretch must be long enough to hold some.
         "stretch": max(base["stretch"], min(round(2 / (base["updates_per_step"] or 2)), 1000)),

@@ -1,0 +1,98 @@
+"""What training reaches, on seeds that no default was tuned on. Finished runs are kept and skipped.
+
+python benchmarks/training/returns.py FOLDER [defaults] [halfcheetah] [distractors] [lqr]
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.linalg import solve_discrete_are
+
+import dynaware as dw
+from dynaware.envs.lqr import CONTROL, DRIFT
+
+SEEDS = range(5)
+TUNING_SEED = 100
+CLUTTERED = {
+    "distractors": "rotating:20",
+    "model_width": 12,
+    "model_depth": 1,
+    "model_share": 0.9,
+    "steps": 7200,
+}
+LQR = {
+    "sac": {"steps": 5000},
+    "ddpg": {"steps": 5000, "planner_width": 128, "batch_size": 128, "updates_per_step": 2},
+    "reinforce": {"steps": 8000, "case": "c", "loss": "paml+mle"},
+}
+
+
+def train(name, env, seed, **settings):
+    return dw.train(
+        env, seed=seed, out=Path(sys.argv[1], f"{name}-{seed}"), resume=True, **settings
+    )
+
+
+def show(name, values):
+    print(f"{name}: {np.round(values, 3).tolist()}, mean {np.mean(values):.5g}", flush=True)
+
+
+def defaults():
+    for env, steps in (("Pendulum-v1", 3000), ("CartPole-v1", 20_000)):
+        show(env, [train(env, env, seed, steps=steps).final_return for seed in SEEDS])
+
+
+def halfcheetah():
+    started = time.process_time()
+    run = train("halfcheetah", "HalfCheetah-v5", 0, steps=50_000)
+    print(
+        f"HalfCheetah-v5: {run.final_return:.0f}, {time.process_time() - started:.0f} CPU seconds"
+    )
+
+
+def distractors():
+    """Each loss gets the best of the same three learning rates, chosen on another seed."""
+
+    def final(loss, rate, seed):
+        settings = CLUTTERED | {"loss": loss, "model_rate": rate}
+        return train(f"{loss}-{rate}", "Pendulum-v1", seed, **settings).final_return
+
+    for loss in ("paml", "mle"):
+        trials = {rate: final(loss, rate, TUNING_SEED) for rate in (3e-4, 1e-3, 3e-3)}
+        best = max(trials, key=trials.get)
+        show(f"{loss}, tuning", list(trials.values()))
+        for rate in sorted({best, 1e-3}):
+            show(f"{loss} at rate {rate}", [final(loss, rate, seed) for seed in SEEDS])
+    show("none", [final("none", 1e-3, seed) for seed in SEEDS])
+
+
+def cost_over_optimum(policy, discount=0.99):
+    """The policy's discounted cost from 50 starts, over Riccati's optimum from the same starts."""
+    riccati = solve_discrete_are(
+        DRIFT * discount**0.5, CONTROL * discount**0.5, np.eye(2), np.eye(2)
+    )
+    cost = optimum = 0
+    for x in np.random.default_rng(1).uniform(-1, 1, (50, 2)):
+        optimum += x @ riccati @ x
+        for step in range(400):
+            u = policy(x)
+            cost += discount**step * (x @ x + u @ u)
+            x = DRIFT @ x + CONTROL @ u
+    return cost / optimum
+
+
+def lqr():
+    for planner, settings in LQR.items():
+        shared = {"planner": planner, "eval_episodes": 0, **settings}
+        runs = [train(f"lqr-{planner}", "dynaware/LQR-v0", seed, **shared) for seed in SEEDS]
+        show(f"LQR, {planner}", [cost_over_optimum(run.policy) for run in runs])
+
+
+if __name__ == "__main__":
+    os.environ["PJRT_NPROC"] = "1"
+    parts = {part.__name__: part for part in (defaults, halfcheetah, distractors, lqr)}
+    for name in sys.argv[2:] or parts:
+        parts[name]()
