@@ -65,7 +65,8 @@ def envs(scratch):
         dw.train(slow_pendulum, steps=600, envs=count, eval_episodes=0, out=scratch / str(count))
         seconds[count] = time.perf_counter() - started
     print(
-        f"One environment {seconds[1]:.1f} s, four {seconds[4]:.1f} s: {seconds[1] / seconds[4]:.2f} times"
+        f"One environment {seconds[1]:.1f} s, four {seconds[4]:.1f} s: "
+        f"{seconds[1] / seconds[4]:.2f} times"
     )
 
 

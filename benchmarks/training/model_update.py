@@ -24,6 +24,7 @@ for preset, env in TASKS.items():
     peer = [sys.argv[1], Path(__file__).with_name("torch_paml.py"), preset]
     theirs = min(float(subprocess.check_output([*peer, str(n)])) for n in (1, os.cpu_count()))
     print(
-        f"{preset}: {mine * 1e6:.0f} us, PyTorch {theirs * 1e6:.0f} us, {theirs / mine:.1f} times as fast",
+        f"{preset}: {mine * 1e6:.0f} us, PyTorch {theirs * 1e6:.0f} us, "
+        f"{theirs / mine:.1f} times as fast",
         flush=True,
     )

@@ -56,7 +56,8 @@ if __name__ == "__main__":
         )
     alone, with_model = ours("--loss none"), ours("--loss paml")
     print(
-        f"Default SAC: {alone * 1e6:.0f} us; with PAML {with_model * 1e6:.0f} us, {with_model / alone:.2f} times"
+        f"Default SAC: {alone * 1e6:.0f} us; with PAML {with_model * 1e6:.0f} us, "
+        f"{with_model / alone:.2f} times"
     )
     with tempfile.TemporaryDirectory() as cache:
         for state in ("cold", "warm"):

@@ -6,6 +6,7 @@ optimisers, with the same regression step for reward and termination.
 
 import sys
 import time
+from itertools import pairwise
 
 import torch
 from torch import nn
@@ -23,7 +24,7 @@ DISCOUNT = 0.99
 
 def mlp(sizes, activation=nn.ReLU):
     layers = [nn.Linear(sizes[0], sizes[1])]
-    for inputs, outputs in zip(sizes[1:-1], sizes[2:], strict=True):
+    for inputs, outputs in pairwise(sizes[1:]):
         layers += [activation(), nn.Linear(inputs, outputs)]
     return nn.Sequential(*layers)
 

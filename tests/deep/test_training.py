@@ -228,6 +228,13 @@ def test_a_bad_argument_costs_no_step(given, message):
     assert env.calls == 0
 
 
+def test_the_example_environment_compares_losses():
+    example = runpy.run_path(str(EXAMPLES / "own_environment.py"))
+    compared = example["main"](losses=("paml", "none"), seeds=1, workers=1)
+    assert len(compared.runs) == 2
+    assert all(score.iqm > -5 for score in compared.scores)  # Acting at random earns about -20.
+
+
 def test_a_callback_watches_and_stops_a_run():
     seen = []
     run = dw.train(

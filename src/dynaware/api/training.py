@@ -195,7 +195,7 @@ def _learn(
             local.spaces,
             config,
             history,
-            writer and writer.journal,
+            writer.journal if writer else None,
             learner.progress.agent.planner.noise_memory,
             lambda: time.perf_counter() - started,
         )
@@ -278,7 +278,7 @@ def _result(
         notes=notes,
         folder=folder,
         policy=actor,
-        model=model and LearnedModel(model, actor.scales, actor.spaces),
+        model=LearnedModel(model, actor.scales, actor.spaces) if model else None,
         metrics=progress.metrics,
         episodes=history.episodes,
         transitions=history.records,

@@ -24,7 +24,7 @@ FLAGS = ("terminated", "truncated")
 def transitions(folder: store.PathLike) -> pl.DataFrame:
     """Every transition in a run folder, in the environment's units, whether or not it finished."""
     records = read_transitions(Path(folder), Manifest.read(folder).spaces)
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name in ("episode", "obs", "action", "reward", "next_obs", *FLAGS):
         if name in VECTORS:
             columns |= {f"{name}_{i}": column for i, column in enumerate(records[name].T)}
@@ -109,7 +109,7 @@ def _from_minari(name: str, spaces: Spaces) -> np.ndarray:
         )
     parts = [np.zeros(0, record_type(spaces))]
     for episode in dataset.iterate_episodes():
-        part = np.zeros(len(episode), parts[0].dtype)
+        part: Any = np.zeros(len(episode), parts[0].dtype)
         obs = np.array([theirs.flatten(_at(episode.observations, t)) for t in range(len(part) + 1)])
         if not (np.abs(np.append(obs, [*episode.rewards, *episode.actions.flat])) < LARGEST).all():
             raise InputError(f"{name}: episode {episode.id} is not finite. Filter it out.")

@@ -62,8 +62,15 @@ def main(argv: list[str]) -> int:
             report(status.step, status.steps, last)
 
         out = flags.out or _new_folder(flags.env)
-        options = {"out": out, "resume": flags.resume, "data": flags.data, "callback": watch}
-        run = train(flags.env, **options, **functions, **settings)
+        run = train(
+            flags.env,
+            out=out,
+            resume=flags.resume,
+            data=flags.data,
+            callback=watch,
+            **functions,
+            **settings,
+        )
     show(run, flags.json)
     return 0
 

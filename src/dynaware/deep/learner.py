@@ -75,7 +75,9 @@ class Learner:
         new = np.zeros((stretch, columns), np.float32), *np.zeros((2, stretch), np.int32)
         replay = jax.eval_shape(lambda: filled_replay(new[0][:0], new[1][:0], new[2][:0], capacity))
         arguments = self._arguments(replay, new, self.progress.moments)
-        self.compiled = run_stretch.lower(self.schedule, *arguments).compile(compiler_options())
+        with jax.enable_x64(False):  # Whatever the host program chose.
+            lowered = run_stretch.lower(self.schedule, *arguments)
+        self.compiled = lowered.compile(compiler_options())
         self.compile_seconds = time.perf_counter() - started
 
     def learn(self, history: History) -> None:
@@ -109,7 +111,9 @@ class Learner:
     def log(self, row: dict[str, Any]) -> dict[str, Any]:
         """Complete `row` with the means since the last one, and keep it."""
         old = self.progress
-        means = {name: np.mean(values, 0, np.float64) for name, values in self.gathered.items()}
+        means: dict[str, Any] = {
+            name: np.mean(values, 0, np.float64) for name, values in self.gathered.items()
+        }
         self.gathered.clear()
         row = row | {"updates": old.updates}
         row |= {f"{name}_loss": float(means[name].mean()) for name in CURES if name in means}

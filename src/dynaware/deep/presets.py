@@ -137,7 +137,7 @@ def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
         if chosen["preset"] not in PRESETS:
             raise unknown("--preset", chosen["preset"], PRESETS)
         chosen = PRESETS[chosen["preset"]](chosen.get("loss") == "mle") | chosen
-    defaults = {name: spec.default for name, spec in SETTINGS.items()}
+    defaults: Settings = {name: spec.default for name, spec in SETTINGS.items()}
     planner = chosen.get("planner", defaults["planner"])
     if planner == "ddpg" and spaces is not None and spaces.discrete:
         raise InputError(

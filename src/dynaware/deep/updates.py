@@ -82,7 +82,9 @@ class Schedule:
         return Schedule(
             loss,
             rounds,
-            *(count // rounds for count in counts),  # type: ignore[call-arg]
+            critic_updates=counts[0] // rounds,
+            model_updates=counts[1] // rounds,
+            planner_updates=counts[2] // rounds,
             batch_size=config.batch_size,
             model_batch_size=config.model_batch_size,
             starts=max(round(imagined) // cost, 1) if imagined and loss else 0,

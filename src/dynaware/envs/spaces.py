@@ -26,9 +26,9 @@ class Spaces:
         self.discrete = isinstance(action, spaces.Discrete)
         self.obs_size = spaces.flatdim(observation)
         self.action_size = spaces.flatdim(action)
-        if not self.discrete:
-            self.low = self.action.low.astype(np.float64).ravel()
-            self.high = self.action.high.astype(np.float64).ravel()
+        if isinstance(action, spaces.Box):
+            self.low = action.low.astype(np.float64).ravel()
+            self.high = action.high.astype(np.float64).ravel()
 
     @property
     def record_size(self) -> int:

@@ -17,7 +17,7 @@ def mle(model: Predict, batch: Batch, planner: Planner | None, key: Array) -> Sc
     gets the negative log-likelihood of each real step, whose sum is that of the whole window.
     """
     predicted = model(batch.obs, batch.action, key)
-    if predicted.std is not None:
+    if predicted.mean is not None and predicted.std is not None:
         z = (batch.next_obs - predicted.mean) / predicted.std
         return batch.mean(jnp.mean(z**2 / 2 + jnp.log(predicted.std / predicted.scale), -1))
     path = shadow(model, None, batch, key)

@@ -1,6 +1,7 @@
 """Policy-aware model learning (Abachi, Ghavamzadeh and Farahmand, 2020)."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -50,9 +51,9 @@ def paml_per_start(
 ) -> Scalar:
     """The root mean square over windows of each window's own gradient error (PAML, section 5)."""
 
-    def errors(real: Batch, imagined: Batch, *shared: object) -> Array:
+    def errors(real: Batch, imagined: Batch, *shared: Any) -> Array:
         paths = jax.tree.map(lambda x: x[:, :, None], (real, imagined))
-        each = jax.vmap(lambda pair: gradient_error(*pair, *shared), 1)(paths)  # type: ignore[call-arg]
+        each = jax.vmap(lambda pair: gradient_error(*pair, *shared), 1)(paths)
         return each / jnp.sqrt(real.size)
 
     return _loss(errors, model, batch, planner, key, calibrated)
