@@ -14,7 +14,7 @@ for folder in map(Path, sys.argv[1:]):
     study, figure = open_folder(folder)["study"], read_json(folder / "report.json")["figures"][0]
     picture = Image.open(folder / "report" / f"{figure['name']}.png").convert("RGB")
     target = Path(__file__).parents[2] / "docs" / "figures" / f"{study}.png"
-    picture.quantize(64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
         target, optimize=True
     )
     print(target.name, f"{target.stat().st_size // 1000} kB")

@@ -20,7 +20,7 @@ def timed(workers: int, steps: str, seeds: str) -> tuple[float, list[float]]:
     return seconds, [run["final_return"] for run in json.loads(printed)["runs"]]
 
 
-def main(steps: str = "6000", seeds: str = "8") -> None:
+def main(steps: str = "5000", seeds: str = "8") -> None:
     timed(1, steps, "1")  # Fills the compilation cache.
     (one, alone), (two, together) = timed(1, steps, seeds), timed(2, steps, seeds)
     print(f"1 worker {one:.1f} s, 2 workers {two:.1f} s: {one / two:.2f} times as fast")

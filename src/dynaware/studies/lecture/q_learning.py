@@ -75,7 +75,7 @@ def on_equal_samples(rng: np.random.Generator, samples: list[int]) -> Record:
 
 
 def _jobs(size: Size) -> list[Job]:
-    samples = sample_sizes(100, *size.pick((1e3, 3), (3e4, 6), (1e6, 9)))
+    samples = sample_sizes(100, *size.pick((1e3, 3), (3e4, 6), (3e5, 8)))
     return seeded_jobs(
         on_equal_samples, size.seeds(3, 30, 100), 4e-5 * samples[-1], samples=samples
     )
