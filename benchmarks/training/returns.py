@@ -26,7 +26,17 @@ CLUTTERED = {
 LQR = {
     "sac": {"steps": 5000},
     "ddpg": {"steps": 5000, "planner_width": 128, "batch_size": 128, "updates_per_step": 2},
-    "reinforce": {"steps": 8000, "case": "c", "loss": "paml+mle"},
+    "reinforce-mle": {
+        "steps": 6000,
+        "case": "c",
+        "updates_per_step": 0.5,
+        "loss": "mle",
+        "model_kind": "linear",
+        "model_rate": 1e-2,
+        "loss_horizon": 25,
+        "model_updates_per_step": 0.25,
+    },
+    "reinforce-paml": {"steps": 10_000, "case": "c"},
 }
 
 
@@ -85,10 +95,10 @@ def cost_over_optimum(policy, discount=0.99):
 
 
 def lqr():
-    for planner, settings in LQR.items():
-        shared = {"planner": planner, "eval_episodes": 0, **settings}
-        runs = [train(f"lqr-{planner}", "dynaware/LQR-v0", seed, **shared) for seed in SEEDS]
-        show(f"LQR, {planner}", [cost_over_optimum(run.policy) for run in runs])
+    for name, settings in LQR.items():
+        shared = {"planner": name.partition("-")[0], "eval_episodes": 0, **settings}
+        runs = [train(f"lqr-{name}", "dynaware/LQR-v0", seed, **shared) for seed in SEEDS]
+        show(f"LQR, {name}", [cost_over_optimum(run.policy) for run in runs])
 
 
 if __name__ == "__main__":

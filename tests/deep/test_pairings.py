@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import product
 
+import jax.numpy as jnp
 import pytest
 from toy_envs import Delayed
 
@@ -11,13 +12,11 @@ from dynaware.deep.config import LOSSES
 from dynaware.deep.presets import configure
 
 QUICK = {
-    ("sac", False, "c", "paml"),
     ("sac", True, "b", "vaml"),
-    ("ddpg", False, "a", "paml"),
-    ("reinforce", True, "c", "paml"),
-    ("reinforce", False, "b", "mle"),
+    ("ddpg", False, "c", "paml"),
+    ("reinforce", False, "b", "paml"),
 }
-QUICK_CORRUPTED = {("sac", True, "b", "vaml"), ("reinforce", False, "b", "mle")}
+SOUND, CORRUPTED = 0.99, 0.98
 
 
 def allowed(planner, discrete, case, loss):
@@ -28,47 +27,45 @@ def allowed(planner, discrete, case, loss):
     return not (discrete and planner == "ddpg") and (loss != "none" or case == "b")
 
 
-def marked(pairings, quick):
-    return [pytest.param(*p, marks=() if p in quick else pytest.mark.exhaustive) for p in pairings]
-
-
-GRID = product(("sac", "ddpg", "reinforce"), (False, True), "abc", (*LOSSES, "none"))
-PAIRINGS = [pairing for pairing in GRID if allowed(*pairing)]
-MODEL_DEPENDENT = [p for p in PAIRINGS if p[2] != "a" and p[3] != "none"]
+PAIRINGS = [
+    pytest.param(*pairing, marks=() if pairing in QUICK else pytest.mark.exhaustive)
+    for pairing in product(("reinforce", "ddpg", "sac"), (False, True), "abc", (*LOSSES, "none"))
+    if allowed(*pairing)
+]
 
 
 @dataclass(frozen=True)
-class Mirrored:
-    """Fits the model to mirrored actions, so that it believes every move goes the other way."""
+class Corruptible:
+    """Can fit the model to mirrored actions, so that it believes each move goes the other way.
+
+    The discount is the switch, which lets both runs share one compiled program.
+    """
 
     loss: str
     discrete: bool
 
     def __call__(self, model, batch, planner, key):
-        def mirrored(obs, action, key):
-            return model(obs, 1 - action if self.discrete else -action, key)
+        def fitted(obs, action, key):
+            mirrored = 1 - action if self.discrete else -action
+            return model(obs, jnp.where(planner.discount < 0.985, mirrored, action), key)
 
-        return dw.losses.named(self.loss)(mirrored, batch, planner, key)
+        return dw.losses.named(self.loss)(fitted, batch, planner, key)
 
 
-def final_return(planner, discrete, case, loss):
-    settings = {"model_share": 1.0, "planner_width": 32, "model_width": 32, "steps": 800}
+@pytest.mark.parametrize(("planner", "discrete", "case", "loss"), PAIRINGS)
+def test_learns_a_delayed_reward_unless_it_plans_in_a_corrupted_model(
+    planner, discrete, case, loss
+):
+    settings = {"planner": planner, "case": case, "model_share": 1.0, "steps": 700, "seed": 1}
+    settings |= {"planner_width": 32, "model_width": 32}
     if planner == "reinforce":
-        settings |= {"rollout_length": 2, "updates_per_step": 1, "stretch": 20, "steps": 1600}
-    env = Delayed(discrete)
-    return dw.train(env, planner=planner, case=case, loss=loss, seed=1, **settings).final_return
-
-
-@pytest.mark.parametrize(("planner", "discrete", "case", "loss"), marked(PAIRINGS, QUICK))
-def test_learns_a_delayed_reward(planner, discrete, case, loss):
-    assert final_return(planner, discrete, case, loss) > -0.2  # A tenth of the way to random.
-
-
-@pytest.mark.parametrize(
-    ("planner", "discrete", "case", "loss"), marked(MODEL_DEPENDENT, QUICK_CORRUPTED)
-)
-def test_fails_with_a_corrupted_model(planner, discrete, case, loss):
-    assert final_return(planner, discrete, case, Mirrored(loss, discrete)) < -1
+        settings |= {"rollout_length": 2, "stretch": 20, "steps": 1600, "actor_rate": 1e-3}
+        settings |= {"updates_per_step": 1, "model_updates_per_step": 1}
+    settings["loss"] = loss if loss == "none" else Corruptible(loss, discrete)
+    # A tenth of the way from the optimum to acting at random.
+    assert dw.train(Delayed(discrete), discount=SOUND, **settings).final_return > -0.2
+    if case != "a" and loss != "none":
+        assert dw.train(Delayed(discrete), discount=CORRUPTED, **settings).final_return < -1
 
 
 @pytest.mark.parametrize(

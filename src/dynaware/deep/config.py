@@ -62,7 +62,7 @@ class TrainConfig:
     loss_horizon: int = setting(1, "Steps that the loss sees; follows --rollout-length.", 1, 10_000)
     initial_starts: float = setting(0.0, "The share of rollouts from episodes' first states.", 0, 1)
     nearby_starts: float = setting(0.0, "The share of rollouts from near a recorded state.", 0, 1)
-    model_updates_per_step: float = setting(2.0, "Follows --updates-per-step, by half.", 0, 10_000)
+    model_updates_per_step: float = setting(2.0, "Follows --updates-per-step.", 0, 10_000)
     model_batch_size: int = setting(
         64, "Windows in a model update; follows --batch-size.", 1, 65_536
     )

@@ -18,10 +18,13 @@ BY_PLANNER: dict[str, Settings] = {
         "loss_horizon": 4,
         "model_share": 1.0,
         "stretch": 200,
-        "updates_per_step": 0.5,
+        "updates_per_step": 0.2,
         "batch_size": 64,
     },
 }
+
+MODEL_UPDATES = {"sac": 0.5, "ddpg": 0.5, "reinforce": 3.0}
+"""For each planner update. Long rollouts give a policy more room to exploit a stale model."""
 
 REAL_REINFORCE: Settings = {
     "stretch": 2000,
@@ -152,7 +155,7 @@ def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
     following = {
         "actor_width": base["planner_width"],
         "model_batch_size": base["batch_size"],
-        "model_updates_per_step": base["updates_per_step"] / 2,
+        "model_updates_per_step": base["updates_per_step"] * MODEL_UPDATES[planner],
         "loss_horizon": chosen.get("rollout_length", base["loss_horizon"]),
         "warmup": min(base["warmup"], base["steps"] // 2),
         # With few updates a step, a stretch must be long enough to hold some.
