@@ -101,6 +101,12 @@ def test_waiting_for_ever_earns_no_floor_at_discount_1():
     assert learned.policy[0] == 1 and 0.45 < learned.policy_low[0] <= 0.5 <= learned.optimal_high[0]
 
 
+def test_a_model_that_pays_only_at_the_end_bounds_its_values_over_a_long_horizon():
+    learned = dw.probe("FrozenLake-v1", horizon=100, per_pair=1000)
+    best = dw.solve(dw.MDP.from_gymnasium("FrozenLake-v1"), horizon=100).values
+    assert_ordered(learned.optimal_low, best, learned.optimal_high, np.ones(16))
+
+
 def test_clear_gaps_certify_the_policy_as_optimal_long_before_its_values_are_known():
     learned = dw.probe(dw.examples.three_state(), epsilon=1e-6)
     assert learned.status == "certified" and learned.policy.tolist() == [0, 1, 0]

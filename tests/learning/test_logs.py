@@ -71,6 +71,7 @@ def test_a_dead_end_gets_no_action_and_widens_the_interval(read):
     assert lost.policy.tolist() == ["go", None] and lost.values == pytest.approx(ended.values)
     assert lost.dead_ends.tolist() == ["b"] and not len(ended.dead_ends)
     assert ended.start_interval[1] < 5.6 and lost.start_interval[1] >= 10
+    assert dw.learn_from_log(lost, 0.9, cautious=True).policy.tolist() == [[1], [0]]
     assert lost.to_frame()["action"].to_list() == ["go", None]
 
 

@@ -61,8 +61,8 @@ def probe(
         budget: draw this many in all, where they matter most. With `epsilon`, a cap.
         epsilon: sample until the policy's start value is certified this close to the best.
         reward_range, start, minimize: in place of the simulator's own.
-        value_range: holds the value of every policy in every state. At discount 1, the guarantees
-            need it.
+        value_range: holds every policy's value in every state and step. At discount 1, the
+            guarantees need it.
         policy: evaluate this policy, in any form that `evaluate` takes, and sample only its pairs.
             `epsilon` is then the width of the bracket on its start value.
         perturb: plan with noise, uniform from 0 to this, added to each reward (Li et al., 2020).
@@ -73,7 +73,7 @@ def probe(
     """
     source = open_simulator(simulator, reward_range, minimize)
     blank = declare(before_sampling(source), reward_range, start)
-    if value_range is None and horizon is None:
+    if value_range is None:
         value_range = structural_value_range(source)
     question = ask(
         blank.space,

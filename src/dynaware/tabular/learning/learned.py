@@ -25,7 +25,8 @@ class Learned(Result):
     Attributes:
         policy: the action id for each state; None where the state is terminal or has no data. With
             a horizon, a row for each step. A policy that mixes actions, as a cautious one does, is
-            probabilities of shape (states, actions), with a leading axis for the steps.
+            probabilities of shape (states, actions), with a leading axis for the steps and zeros
+            in place of None.
         values, action_values, start_value: the policy's, in the empirical MDP. NaN marks a pair
             without samples. For a learned policy they are optimistic; the intervals are not.
         held_out_value: the start value on samples that did not choose the policy.

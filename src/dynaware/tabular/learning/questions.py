@@ -35,8 +35,6 @@ def ask(
     goal = checked_goal(space.discount if discount is None else discount, horizon)
     check_size(goal.stages * space.num_pairs, "steps times pairs", _MOST_STAGE_PAIRS)
     if (declared := checked_range(value_range, "value_range")) is not None:
-        if goal.horizon:
-            raise InputError("A horizon needs no value_range. Leave it out.")
         low, high = declared
         goal = dataclasses.replace(goal, value_range=(-high, -low) if space.minimize else declared)
     perturb = positive(perturb, "perturb") if perturb else 0.0

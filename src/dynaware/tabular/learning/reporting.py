@@ -104,7 +104,7 @@ def _policy(
     space, timed = experience.space, question.goal.horizon is not None
     acting = weights if question.policy is not None else weights * ~dead[space.pair_state]
     if question.cautious or ((acting > 0) & (acting < 1)).any():
-        table = np.array([space.by_action(row, 0.0) for row in weights])
+        table = np.array([space.by_action(row, 0.0) for row in acting])
     else:
         stage, pair = np.nonzero(acting)
         taken = np.full((len(weights), space.num_states), -1)
