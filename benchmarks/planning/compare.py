@@ -76,7 +76,7 @@ def compare(name, flags, file):
     seconds, solution = fastest(lambda: dw.solve(mdp, discount, tolerance=ACCURACY))
     assert solution.converged and np.abs(solution.values - right).max() <= ACCURACY
     action = np.arange(len(owner)) - np.searchsorted(owner, owner)
-    built, _ = fastest(lambda: dw.MDP.from_pairs(owner, action, P, rewards), 0.1)
+    built, _ = fastest(lambda: dw.MDP.from_pairs(owner, action, P, rewards))
     print(f"{name}: {1e3 * seconds:.4g} ms (build {1e3 * built:.3g} ms; {solution.method})")
     for peer, found in run_peers(flags.peers, file, json.dumps(settings[name])).items():
         print(

@@ -213,13 +213,15 @@ def measure(model, settings):
     for peer, chosen in settings.items():
         variants = [PEERS[peer], *([partial(mdpsolver, parallel=True)] * (peer == "mdpsolver"))]
         for variant in variants:
-            build = dict(variant(model))[chosen["method"]]
-            start = time.perf_counter()
-            build()
-            built = time.perf_counter() - start
+            builds = []
+            while len(builds) < 5 and sum(builds) < 1:  # Afresh each time, with nothing cached.
+                build = next(x for name, x in variant(model) if name == chosen["method"])
+                start = time.perf_counter()
+                build()
+                builds.append(time.perf_counter() - start)
             seconds, error = fastest(build, chosen["tolerance"], model.right, time.perf_counter)
             if error <= ACCURACY and seconds < found.get(peer, {"seconds": np.inf})["seconds"]:
-                found[peer] = {**chosen, "seconds": seconds, "build": built, "error": error}
+                found[peer] = {**chosen, "seconds": seconds, "build": min(builds), "error": error}
     return found
 
 

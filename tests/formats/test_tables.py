@@ -157,6 +157,18 @@ def test_a_fault_is_named_with_its_file_and_place(read, content, message):
         read(content)
 
 
+def test_a_cut_file_is_refused_or_else_shows_what_it_lacks(read):
+    text = dw.examples.garnet(4, 1, 3).to_frame().drop("terminated").write_csv()
+    last_reward = text.rindex(",") + 2
+    for cut in range(last_reward):
+        try:
+            mdp = read(text[:cut])
+        except dw.InputError as error:
+            assert "model[1].csv" in str(error)
+        else:
+            assert "no rows of their own" in mdp.notes[0]
+
+
 def test_costs_endings_and_terminal_states(read):
     mdp = read("s,a,sp,p,Cost,done,note\na,x,b,1,2,no,\na,y,,1,3,TRUE,\nb,x,c,1,5,,hello\n")
     solution = dw.solve(mdp, 1)

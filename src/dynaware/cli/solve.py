@@ -1,7 +1,7 @@
 """`dynaware solve`."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import tyro
 
@@ -13,7 +13,7 @@ from dynaware.cli.model_flags import ModelFlags
 class Flags:
     """Find the best policy of a known finite MDP, or evaluate one, with a bound on the error."""
 
-    model: tyro.conf.Positional[str]
+    model: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="MODEL")]
     """A file, a Gymnasium id, or two-state, three-state, riverswim, forest, gridworld, garnet."""
     discount: float | None = None
     """From 0 to 1, where 1 means the total reward. Default: the model's own."""
