@@ -169,6 +169,20 @@ def test_a_cut_file_is_refused_or_else_shows_what_it_lacks(read):
             assert "no rows of their own" in mdp.notes[0]
 
 
+def test_a_frame_keeps_hashes_and_booleans_as_ids():
+    hashes = np.array([2**64 - 1, 2**64 - 2, 1], dtype=np.uint64)
+    columns = {
+        "s": hashes,
+        "a": [True, False, True],
+        "sp": [1, 1, 1],
+        "p": [1, 1, 1],
+        "r": [1, 2, 3],
+    }
+    solution = dw.solve(dw.MDP.from_table(columns), 0)
+    assert solution.states.tolist() == [1, 2**64 - 2, 2**64 - 1]
+    assert (solution.values.tolist(), solution.policy.tolist()) == ([3, 2, 1], [True, False, True])
+
+
 def test_costs_endings_and_terminal_states(read):
     mdp = read("s,a,sp,p,Cost,done,note\na,x,b,1,2,no,\na,y,,1,3,TRUE,\nb,x,c,1,5,,hello\n")
     solution = dw.solve(mdp, 1)

@@ -103,6 +103,12 @@ def test_an_ambiguous_layout_is_never_guessed():
     assert "P as (state, action, next_state) and R as (state, action)" in solution.summary()
 
 
+@pytest.mark.parametrize("terminal", [2, [2], [False, False, True], np.array([0, 0, 1])])
+def test_terminal_states_by_id_or_by_flag(terminal):
+    mdp = dw.MDP.from_arrays(np.eye(3), np.ones(3), terminal=terminal)
+    assert mdp.terminal.tolist() == [False, False, True]
+
+
 def test_a_model_too_large_to_be_dense_stays_sparse():
     n = 200_000
     state = np.arange(n)

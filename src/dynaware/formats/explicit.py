@@ -15,7 +15,7 @@ from dynaware.formats.headers import Wanted
 from dynaware.formats.sources import Cells
 from dynaware.formats.table import Table
 from dynaware.store import PathLike
-from dynaware.tabular.building import check_size, from_outcomes
+from dynaware.tabular.building import check_size, from_outcomes, terminal_states
 from dynaware.tabular.mdp import END, MDP
 
 MOST_STATES = 100_000_000
@@ -103,12 +103,14 @@ def read_explicit(
         reward += _read_rewards(_Lines(Path(file), encoding), prism, keys, state, choice, successor)
 
     goal = np.zeros(count, bool) if target is None else _matching(target, labels, count)
-    ends = [] if terminal is None else list(terminal)
+    ends = np.zeros(count, bool)
+    if terminal is not None:
+        ends[terminal_states(terminal, np.arange(count))] = True
     if not files:  # Reaching the target, or starting in it, pays 1 and ends the episode.
         arrives = goal[state] | goal[successor]
         reward, successor = arrives.astype(float), np.where(arrives, END, successor)
     else:
-        ends += np.flatnonzero(goal).tolist()
+        ends |= goal
     starts = labels.get("init", [])
     question = f"reward until {target}" if files else f"probability of reaching {target}"
     return from_outcomes(
@@ -119,7 +121,7 @@ def read_explicit(
         successor,
         probability,
         reward,
-        terminal=ends,
+        terminal=np.flatnonzero(ends),
         start=np.bincount(starts, minlength=count) / len(starts) if starts else None,
         minimize=bool(minimize),
         discount=None if target is None else 1.0,

@@ -148,7 +148,10 @@ class Table:
                 self.refuse(role, self.blank(role), "Fill it in.")
             ids, codes = number_ids(id_array(item for column in columns for item in column))
             return ids, codes.reshape(len(roles), -1)
-        if not all(column.dtype.is_integer() or column.dtype.is_float() for column in columns):
+        native = (pl.Boolean,) if self._cells.typed else ()
+        if not all(
+            c.dtype.is_integer() or c.dtype.is_float() or c.dtype in native for c in columns
+        ):
             columns = [_text(column) for column in columns]
         if optional is not None:
             columns[-1] = columns[0].zip_with(
@@ -169,6 +172,8 @@ class Table:
             labels = distinct.str.strip_chars().str.normalize("NFC")
             ids, merged = number_ids(labels.to_numpy() if self._cells.typed else _plain(labels))
             codes = merged[joined.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+        elif joined.dtype in (pl.Int128, pl.UInt128):  # Too wide for NumPy.
+            ids, codes = np.unique(id_array(joined.to_list()), return_inverse=True)
         else:
             ids, codes = number_ids(_integers((joined if whole is None else whole).to_numpy()))
         return ids, codes.reshape(len(roles), -1)

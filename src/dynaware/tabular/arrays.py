@@ -105,11 +105,14 @@ def number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 present[shifted[begin : begin + 2**16].astype(np.intp)] = True
             found = np.flatnonzero(present) + low
             return found, shifted if present.all() else offsets(present)[shifted]
-    if ids.dtype.kind in "iuf":
+    if ids.dtype.kind in "biuf":
         return np.unique(ids, return_inverse=True)
     seen: dict[Any, int] = {}
-    codes = np.array([seen.setdefault(item, len(seen)) for item in ids.tolist()], dtype=np.int32)
-    return id_array(seen), codes
+    try:
+        codes = [seen.setdefault(item, len(seen)) for item in ids.tolist()]
+    except TypeError as error:
+        raise InputError(f"An id must be a number, a text or a tuple ({error}).") from None
+    return id_array(seen), np.array(codes, dtype=np.int32)
 
 
 def _is_sparse(array: Any) -> bool:

@@ -90,10 +90,7 @@ def from_rows(
 
     available = (sizes > 0) & (rewards != (np.inf if minimize else -np.inf))
     if terminal is not None:
-        listed = [terminal] if np.isscalar(terminal) else terminal
-        if isinstance(listed, np.ndarray) and listed.dtype == bool and listed.shape == states.shape:
-            listed = states[listed]
-        available &= ~np.isin(pair_state, positions(listed, states, "terminal state"))
+        available &= ~np.isin(pair_state, terminal_states(terminal, states))
     if not available.any():
         raise InputError(f"{prefix}no state has an action. List at least one transition.")
 
@@ -140,6 +137,16 @@ def from_rows(
         listed_outcomes=tidy if varies else None,
         notes=tuple(notes),
     )
+
+
+def terminal_states(terminal: Any, states: np.ndarray) -> np.ndarray:
+    """Positions, from one id, several, or a flag for each state."""
+    listed: list[Any] = [terminal] if np.isscalar(terminal) else list(terminal)
+    flags = len(listed) == len(states) and all(np.isscalar(x) and x in (0, 1) for x in listed)
+    # Past two states, zeros and ones repeat, and so cannot be ids.
+    if flags and (len(states) > 2 or isinstance(listed[0], bool | np.bool_)):
+        return np.flatnonzero(listed)
+    return positions(listed, states, "terminal state")
 
 
 def offsets(sizes: np.ndarray) -> np.ndarray:

@@ -240,7 +240,9 @@ def id_array(ids: Iterable[Any]) -> np.ndarray:
     items = list(ids)
     for kind in (int | np.integer, int | float | np.number, str):
         if all(isinstance(item, kind) for item in items):
-            return np.array(items)
+            array = np.array(items)
+            # Integers of both signs past 63 bits would turn into floats, and merge.
+            return array if array.tolist() == items else np.array(items, dtype=object)
     return np.fromiter(items, dtype=object, count=len(items))
 
 
