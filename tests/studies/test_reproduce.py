@@ -101,7 +101,10 @@ def test_each_gaussian_fit_matches_what_its_loss_asks_for():
 
 
 @pytest.mark.parametrize("name", NEURAL)
-def test_neural_studies_are_valid_at_every_scale_and_quick_fits_its_time(name):
+def test_neural_studies_are_valid_at_every_scale_and_quick_fits_its_time(
+    name, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log where it stands.
     smoke, quick, paper = (forecast(name, Size(scale)) for scale in ("smoke", "quick", "paper"))
     assert smoke.core_seconds < quick.core_seconds <= 2 * 20 * 60 < paper.core_seconds
 
