@@ -34,7 +34,8 @@ def test_each_part_imports_only_from_those_before_it():
     }
     assert ("cli", "api") in edges
     own = {(a, b) for a, b in edges if a != b and b != "__version__"}
-    assert [(a, b) for a, b in own if LEVEL[a] <= LEVEL[b]] == []
+    # `MDP.from_table` and `evaluate` read a data frame exactly as a file is read, on first use.
+    assert [(a, b) for a, b in own if LEVEL[a] <= LEVEL[b]] == [("tabular", "formats")]
 
 
 def test_every_public_name_loads():

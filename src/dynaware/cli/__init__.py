@@ -1,5 +1,6 @@
 """The `dynaware` command. Each subcommand is a module here with `main(argv) -> exit status`."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -39,6 +40,10 @@ def main(argv: list[str] | None = None) -> int:
     except (InputError, RunError) as error:
         print(f"error: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would fail again on flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except KeyboardInterrupt as stop:
         print("Interrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
         return 1

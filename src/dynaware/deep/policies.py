@@ -17,7 +17,7 @@ Obs = Float[Array, "*batch obs"]
 Action = Float[Array, "*batch action"]
 Number = Float[Array, "*batch"]
 
-LOG_STD_RANGE = (-5.0, 1.0)
+FIRST_STD, MOST_STD = 0.7, 2.7
 EDGE = 1 - 1e-6
 
 
@@ -57,11 +57,13 @@ def _normal_log_prob(noise: Array, log_std: Array | float) -> Array:
 class Gaussian(Policy):
     """tanh of a normal variable. The network gives the means, then the spreads."""
 
+    least_std: float = eqx.field(static=True, default=0.007)
+
     def _parameters(self, obs: Obs) -> tuple[Action, Action]:
         mean, spread = jnp.split(self.network(obs), 2, -1)
-        low, high = LOG_STD_RANGE
-        # The shift makes an untrained network's standard deviation about 0.7.
-        return mean, low + (high - low) * jax.nn.sigmoid(spread + 1.25)
+        low, first, high = map(math.log, (self.least_std, FIRST_STD, MOST_STD))
+        shift = math.log((first - low) / (high - first))  # An output of zero gives FIRST_STD.
+        return mean, low + (high - low) * jax.nn.sigmoid(spread + shift)
 
     def _noise(self, obs: Obs, action: Action) -> tuple[Action, Action]:
         mean, log_std = self._parameters(obs)

@@ -73,12 +73,13 @@ class ActorCritic(Planner):
         transitions, states, weights = real, real.obs[0], real.weight[0]
         if imagined is not None:
             steps = jax.tree.map(lambda x: x.reshape(1, -1, *x.shape[2:]), imagined)
+            kept = replace(real.windows(slice(steps.size, None)), log_prob=None)
             if self.case != "a":
-                kept = replace(real.windows(slice(steps.size, None)), log_prob=None)
                 transitions = jax.tree.map(lambda *x: jnp.concatenate(x, 1), kept, steps)
             if self.case != "b":
-                states = jnp.concatenate([states, steps.next_obs[0]])
-                weights = jnp.concatenate([weights, (steps.weight * (1 - steps.terminated))[0]])
+                reached = steps.weight * (1 - steps.terminated)
+                states = jnp.concatenate([kept.obs[0], imagined.obs[0], steps.next_obs[0]])
+                weights = jnp.concatenate([kept.weight[0], imagined.weight[0], reached[0]])
         critic_key, actor_key = jax.random.split(key)
         planner, critic_loss = self.learn_values(transitions, critic_key)
         planner, actor_loss = planner._learn_policy(states, weights, actor_key)

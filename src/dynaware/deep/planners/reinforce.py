@@ -15,6 +15,9 @@ from dynaware.deep.planners.base import Planner
 from dynaware.deep.policies import Policy
 from dynaware.envs.spaces import Spaces
 
+LEAST_STD = 0.3
+"""Nothing else keeps a Gaussian policy exploring, and a score's variance grows as 1/std^2."""
+
 
 class Reinforce(Planner):
     optimizer: Optimizer

@@ -122,7 +122,14 @@ def _with_distractors(observed: int, extra: dict[str, int]) -> dict[str, Setting
     }
 
 
-_CHEETAH = {"env": "HalfCheetah-v5", "preset": "paper-halfcheetah", "eval_episodes": 5}
+def _adam(rate: float) -> Settings:
+    """One optimiser for both losses. In normalised units Table 1's rates barely train a model."""
+    return {"model_optimizer": "adam", "model_rate": rate, "model_rate_drops": ""}
+
+
+_CHEETAH = {"env": "HalfCheetah-v5", "preset": "paper-halfcheetah", "eval_episodes": 5} | _adam(
+    1e-3
+)
 _paml_wins: Callable[..., Claim] = partial(Claim, better="PAML", worse="MLE")
 _mle_wins: Callable[..., Claim] = partial(Claim, better="MLE", worse="PAML")
 
@@ -155,7 +162,7 @@ _BARE_LQR, *_NOISY_LQR = _LQR
 FIGURE_6 = Experiment(
     6,
     "REINFORCE on LQR with irrelevant dimensions",
-    {"env": "dynaware/LQR-v0", "preset": "paper-lqr"},
+    {"env": "dynaware/LQR-v0", "preset": "paper-lqr"} | _adam(1e-2),
     _LQR,
     quick_tasks=[_BARE_LQR, _NOISY_LQR[1]],
     quick_steps=50_000,
@@ -175,7 +182,7 @@ _BARE_PENDULUM, *_CLUTTERED_PENDULUM = _PENDULUM
 FIGURE_7 = Experiment(
     7,
     "DDPG on Pendulum with irrelevant and redundant dimensions",
-    {"env": "Pendulum-v1", "preset": "paper-pendulum"},
+    {"env": "Pendulum-v1", "preset": "paper-pendulum"} | _adam(1e-2),
     _PENDULUM,
     quick_tasks=[_BARE_PENDULUM, _CLUTTERED_PENDULUM[3]],
     quick_steps=50_000,
