@@ -1,6 +1,6 @@
 """What training reaches, on seeds that no default was tuned on. Finished runs are kept and skipped.
 
-python benchmarks/training/returns.py FOLDER [defaults] [halfcheetah] [distractors] [lqr]
+python benchmarks/training/returns.py FOLDER [defaults] [halfcheetah] [distractors] [picture] [lqr]
 """
 
 import os
@@ -56,11 +56,10 @@ def defaults():
 
 
 def halfcheetah():
-    started = time.process_time()
-    run = train("halfcheetah", "HalfCheetah-v5", 0, steps=50_000)
-    print(
-        f"HalfCheetah-v5: {run.final_return:.0f}, {time.process_time() - started:.0f} CPU seconds"
-    )
+    for name, loss in (("halfcheetah", "paml"), ("halfcheetah-none", "none")):
+        started = time.process_time()
+        run = train(name, "HalfCheetah-v5", 0, steps=50_000, loss=loss)
+        print(f"{name}: {run.final_return:.0f}, {time.process_time() - started:.0f} CPU seconds")
 
 
 def distractors():
@@ -77,6 +76,36 @@ def distractors():
         for rate in sorted({best, 1e-3}):
             show(f"{loss} at rate {rate}", [final(loss, rate, seed) for seed in SEEDS])
     show("none", [final("none", 1e-3, seed) for seed in SEEDS])
+
+
+def picture():
+    """The README's figure, from the runs of `distractors`."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    from dynaware.report.style import STYLE
+
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(8.4, 3.1), layout="constrained")
+        curves, errors = figure.subplots(1, 2)
+        for offset, loss, label in (
+            (-0.2, "paml", "policy-aware"),
+            (0.2, "mle", "maximum likelihood"),
+        ):
+            settings = CLUTTERED | {"loss": loss, "model_rate": 1e-3}
+            runs = [train(f"{loss}-0.001", "Pendulum-v1", seed, **settings) for seed in SEEDS]
+            returns = np.array([[episode["return"] for episode in run.episodes] for run in runs])
+            steps = [episode["step"] for episode in runs[0].episodes]
+            curves.plot(steps, returns.mean(0), label=label)
+            curves.fill_between(steps, returns.min(0), returns.max(0), alpha=0.15, linewidth=0)
+            error = np.mean([run.dimension_error for run in runs], 0)
+            errors.bar(np.arange(4) + offset, [*error[:3], error[3:].mean()], 0.4, label=label)
+        curves.set(title="What the agent earns", xlabel="environment steps", ylabel="return")
+        errors.set(title="What the model gets wrong", ylabel="prediction error (1 = no skill)")
+        errors.set_xticks(range(4), ["cos", "sin", "speed", "20 distractors"])
+        errors.grid(axis="x", visible=False)
+        figure.legend(*curves.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+        figure.savefig(Path(__file__).parents[2] / "docs" / "figures" / "why.png", dpi=110)
 
 
 def cost_over_optimum(policy, discount=0.99):
@@ -103,6 +132,6 @@ def lqr():
 
 if __name__ == "__main__":
     os.environ["PJRT_NPROC"] = "1"
-    parts = {part.__name__: part for part in (defaults, halfcheetah, distractors, lqr)}
+    parts = {part.__name__: part for part in (defaults, halfcheetah, distractors, picture, lqr)}
     for name in sys.argv[2:] or parts:
         parts[name]()

@@ -235,6 +235,19 @@ def test_the_example_environment_compares_losses():
     assert all(score.iqm > -5 for score in compared.scores)  # Acting at random earns about -20.
 
 
+def test_a_talkative_environment_leaves_the_json_clean(tmp_path, monkeypatch, capfd):
+    (tmp_path / "talkative.py").write_text(
+        "import os, toy_envs\n"
+        "def make():\n"
+        "    print('from Python'), os.write(1, b'from C')\n"
+        "    return toy_envs.PendulumShaped()\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    for command in ("train talkative:make --steps 40 --out run", "play run --episodes 50"):
+        assert main([*command.split(), "--json"]) == 0
+        assert json.loads(capfd.readouterr().out)["eval_steps"] == 2500
+
+
 def test_a_callback_watches_and_stops_a_run():
     seen = []
     run = dw.train(

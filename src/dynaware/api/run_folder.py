@@ -24,6 +24,7 @@ TRANSITIONS = "transitions.bin"
 CHECKPOINT = "checkpoint.safetensors"
 POLICY = "policy.safetensors"
 MODEL = "model.safetensors"
+EPISODES = "episodes.csv"
 RESULT = "result.json"
 
 FREE_ON_RESUME = ("steps", "eval_episodes", "envs")
@@ -98,6 +99,16 @@ def read_progress(folder: Path, fresh: Progress, recorded: int) -> Progress:
     return progress
 
 
+def longest_episode(folder: Path) -> int:
+    """The steps of the longest training episode, or 0 if the table of them is not there."""
+    path = folder / EPISODES
+    try:
+        rows = csv.DictReader(path.read_text().splitlines() if path.exists() else [])
+        return max((int(row["length"]) for row in rows), default=0)
+    except (KeyError, TypeError, ValueError, csv.Error) as error:
+        raise store.damaged(path, repr(error)) from error
+
+
 class RunWriter:
     """Writes a run as it goes. The caller holds the folder's lock."""
 
@@ -136,7 +147,7 @@ class RunWriter:
             learned = {"dynamics": model.dynamics, "outcomes": model.outcomes, "scales": scales}
             save_tree(self.folder / MODEL, learned)
         _write_rows(self.folder / "metrics.csv", latest.metrics, ("step",))
-        _write_rows(self.folder / "episodes.csv", history.episodes, EPISODE_COLUMNS)
+        _write_rows(self.folder / EPISODES, history.episodes, EPISODE_COLUMNS)
         self.saved_at = time.monotonic()
 
     def _plot(self, row: dict[str, Any]) -> None:

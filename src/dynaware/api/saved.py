@@ -12,7 +12,7 @@ import numpy as np
 
 from dynaware import store
 from dynaware.api.run import Evaluation
-from dynaware.api.run_folder import MODEL, POLICY, Manifest
+from dynaware.api.run_folder import MODEL, POLICY, Manifest, longest_episode
 from dynaware.compiling import use_compilation_cache
 from dynaware.deep import evaluation
 from dynaware.deep.acting import Actor, LearnedModel
@@ -91,7 +91,7 @@ def play(
             from dynaware.api.filming import film
 
             watch = stack.enter_context(film(made, Path(video)))
-        limit = evaluation.episode_limit(made, manifest.config.steps // 10)
+        limit = evaluation.episode_limit(made, longest_episode(Path(folder)))
         return Evaluation.of(
             *evaluation.evaluate(actor, stepper, seed, episodes, limit, None, watch)
         )

@@ -1,8 +1,11 @@
 """Flags in; results and progress out."""
 
+import ctypes
 import json
+import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TypeVar
 
 import tyro
@@ -20,6 +23,22 @@ def parse(flags: Callable[..., T], command: str, argv: list[str]) -> T:
 
 def show(result: Result, as_json: bool) -> None:
     print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result.summary())
+
+
+@contextmanager
+def chatter_to_stderr() -> Iterator[None]:
+    """Keep standard output for the result, whatever a simulator prints from Python or from C."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 @contextmanager
@@ -41,8 +60,9 @@ def progress_bar(label: str) -> Iterator[Callable[[float, float, str], None]]:
         bar.start()
         bar.update(task, completed=done, total=total, note=note)
 
-    try:
-        yield report
-    finally:
-        if bar.live.is_started:
-            bar.stop()
+    with chatter_to_stderr():
+        try:
+            yield report
+        finally:
+            if bar.live.is_started:
+                bar.stop()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tyro
 
-from dynaware.cli.console import parse, show
+from dynaware.cli.console import chatter_to_stderr, parse, show
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,9 @@ def main(argv: list[str]) -> int:
     flags = parse(Flags, "play", argv)
     from dynaware.api.saved import play
 
-    played = play(flags.run, flags.env, episodes=flags.episodes, seed=flags.seed, video=flags.video)
+    with chatter_to_stderr():
+        played = play(
+            flags.run, flags.env, episodes=flags.episodes, seed=flags.seed, video=flags.video
+        )
     show(played, flags.json)
     return 0

@@ -54,8 +54,8 @@ def main(argv: list[str]) -> int:
     from dynaware.api.training import train
 
     references = {name: getattr(flags, name) for name in ("model", "reward_fn", "terminated_fn")}
-    functions = {name: user_object(text) for name, text in references.items() if text}
     with progress_bar(flags.env) as report:
+        functions = {name: user_object(text) for name, text in references.items() if text}
 
         def watch(status: Any) -> None:
             last = f"return {status.episodes[-1]['return']:.4g}" if status.episodes else ""
