@@ -6,6 +6,7 @@ python benchmarks/training/returns.py FOLDER [defaults] [halfcheetah] [distracto
 import os
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from dynaware.envs.lqr import CONTROL, DRIFT
 
 SEEDS = range(5)
 TUNING_SEED = 100
+DEFAULT_RATE = dw.TrainConfig().model_rate
 CLUTTERED = {
     "distractors": "rotating:20",
     "model_width": 12,
@@ -56,10 +58,11 @@ def defaults():
 
 
 def halfcheetah():
-    for name, loss in (("halfcheetah", "paml"), ("halfcheetah-none", "none")):
+    for loss, seed in product(("paml", "none"), (1, 2)):
         started = time.process_time()
-        run = train(name, "HalfCheetah-v5", 0, steps=50_000, loss=loss)
-        print(f"{name}: {run.final_return:.0f}, {time.process_time() - started:.0f} CPU seconds")
+        run = train(f"halfcheetah-{loss}", "HalfCheetah-v5", seed, steps=50_000, loss=loss)
+        seconds = time.process_time() - started
+        print(f"HalfCheetah-v5, {loss}: {run.final_return:.0f}, {seconds:.0f} CPU s", flush=True)
 
 
 def distractors():
@@ -70,12 +73,12 @@ def distractors():
         return train(f"{loss}-{rate}", "Pendulum-v1", seed, **settings).final_return
 
     for loss in ("paml", "mle"):
-        trials = {rate: final(loss, rate, TUNING_SEED) for rate in (3e-4, 1e-3, 3e-3)}
+        trials = {rate: final(loss, rate, TUNING_SEED) for rate in (1e-3, 3e-3, 1e-2)}
         best = max(trials, key=trials.get)
         show(f"{loss}, tuning", list(trials.values()))
-        for rate in sorted({best, 1e-3}):
+        for rate in sorted({best, DEFAULT_RATE}):
             show(f"{loss} at rate {rate}", [final(loss, rate, seed) for seed in SEEDS])
-    show("none", [final("none", 1e-3, seed) for seed in SEEDS])
+    show("none", [final("none", DEFAULT_RATE, seed) for seed in SEEDS])
 
 
 def picture():
@@ -92,8 +95,10 @@ def picture():
             (-0.2, "paml", "policy-aware"),
             (0.2, "mle", "maximum likelihood"),
         ):
-            settings = CLUTTERED | {"loss": loss, "model_rate": 1e-3}
-            runs = [train(f"{loss}-0.001", "Pendulum-v1", seed, **settings) for seed in SEEDS]
+            settings = CLUTTERED | {"loss": loss, "model_rate": DEFAULT_RATE}
+            runs = [
+                train(f"{loss}-{DEFAULT_RATE}", "Pendulum-v1", seed, **settings) for seed in SEEDS
+            ]
             returns = np.array([[episode["return"] for episode in run.episodes] for run in runs])
             steps = [episode["step"] for episode in runs[0].episodes]
             curves.plot(steps, returns.mean(0), label=label)

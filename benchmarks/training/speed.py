@@ -13,7 +13,7 @@ from pathlib import Path
 
 REPEATS = 2
 SAC = "--planner-width 64 --batch-size 64 --eval-episodes 0"
-PLAIN = "--loss none --critic-norm none --input-penalty 0"
+PLAIN = "--loss none --critic-norm none"
 
 
 def train(flags, threads=1, **environment):

@@ -59,10 +59,10 @@ def test_learns_a_delayed_reward_unless_it_plans_in_a_corrupted_model(
     settings = {"planner": planner, "case": case, "model_share": 1.0, "steps": 700, "seed": 1}
     settings |= {"planner_width": 32, "model_width": 32}
     if planner == "reinforce":
-        settings |= {"rollout_length": 2, "stretch": 20, "steps": 1600, "actor_rate": 1e-3}
+        settings |= {"rollout_length": 2, "stretch": 20, "steps": 1600}
         settings |= {"updates_per_step": 1}
-    if (planner, case, loss) == ("ddpg", "b", "paml"):
-        settings["steps"] = 2000  # Its score is zero at the very action that the actor takes.
+    if case != "a" and loss.startswith("paml"):
+        settings["steps"] = 2000  # The score is near zero at the very action that is preferred.
     settings["loss"] = loss if loss == "none" else Corruptible(loss, discrete)
     # A tenth of the way from the optimum to acting at random.
     assert dw.train(Delayed(discrete), discount=SOUND, **settings).final_return > -0.2

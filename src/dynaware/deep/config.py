@@ -66,7 +66,7 @@ class TrainConfig:
     model_batch_size: int = setting(
         64, "Windows in a model update; follows --batch-size.", 1, 65_536
     )
-    model_rate: float = setting(1e-3, "The model's learning rate.", 0, 1e3)
+    model_rate: float = setting(3e-3, "The model's learning rate.", 0, 1e3)
     model_optimizer: Literal["adam", "sgd"] = setting("adam", "The optimiser of the dynamics.")
     model_clip: float | None = setting(None, "The longest gradient of the dynamics.", 1e-9)
     model_rate_drops: str = setting("", "Model updates at which its rate falls tenfold: 500,1200.")
@@ -82,9 +82,6 @@ class TrainConfig:
     planner_depth: int = setting(2, "Hidden layers of the actor and the critic.", 0, 32)
     actor_width: int = setting(64, "The actor's own width; follows --planner-width.", 1, 8192)
     critic_norm: Literal["none", "rms"] = setting("rms", "Normalises the critic's hidden layers.")
-    input_penalty: float = setting(
-        0.1, "Pulls the planner's networks towards ignoring inputs that do not help.", 0, 1
-    )
     actor_rate: float = setting(1e-3, "The actor's learning rate.", 0, 1e3)
     critic_rate: float = setting(1e-3, "The critic's learning rate.", 0, 1e3)
     target_rate: float = setting(0.01, "How far target networks move in an update.", 0, 1)

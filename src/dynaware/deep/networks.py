@@ -86,9 +86,6 @@ class Optimizer(eqx.Module):
     clip: float | None = eqx.field(static=True, default=None)
     drops: tuple[int, ...] = eqx.field(static=True, default=())
     """The updates at which the rate falls to a tenth."""
-    penalized: int = eqx.field(static=True, default=0)
-    input_penalty: float = eqx.field(static=True, default=0.0)
-    """How hard each network is pulled towards ignoring each of its first `penalized` inputs."""
 
     def _rule(self) -> optax.GradientTransformation:
         parts = [optax.clip_by_global_norm(self.clip)] if self.clip else []
@@ -107,21 +104,4 @@ class Optimizer(eqx.Module):
 
     def step(self, params: Params, gradient: Params) -> tuple[Params, "Optimizer"]:
         updates, state = self._rule().update(gradient, self.state)
-        moved = optax.apply_updates(params, updates)
-        if self.input_penalty:
-            moved = jax.tree.map(self._prune, moved, is_leaf=lambda x: isinstance(x, Network))
-        return moved, replace(self, state=state)
-
-    def _prune(self, net: Network) -> Network:
-        """A proximal step of the group lasso, in which each input's weights are one group.
-
-        Adam moves a weight by `rate` times the consistency of its gradient, so an input keeps its
-        weights only while that consistency is above `input_penalty`, whatever the loss's scale.
-        What the weak inputs lose, the strong ones gain: a shrinking layer would be unstable.
-        """
-        first, *rest = net.weights
-        size = once(jnp.sqrt(jnp.mean(first[: self.penalized] ** 2, -1) + 1e-20))
-        kept = jax.nn.relu(1 - self.rate * self.input_penalty / size)
-        kept *= jnp.sqrt(jnp.sum(size**2) / (jnp.sum((kept * size) ** 2) + 1e-20))
-        kept = jnp.pad(kept, (0, len(first) - self.penalized), constant_values=1)
-        return replace(net, weights=[once(kept)[:, None] * first, *rest])
+        return optax.apply_updates(params, updates), replace(self, state=state)

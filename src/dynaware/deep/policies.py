@@ -46,6 +46,10 @@ class Policy(eqx.Module):
         """
         raise NotImplementedError
 
+    def strain(self, obs: Obs) -> Number | float:
+        """A penalty that keeps the network where it can still learn."""
+        return 0.0
+
     def noise(self, obs: Obs, key: Array) -> Action:
         return once(jax.random.normal(once(key), jax.eval_shape(self.mode, obs).shape))
 
@@ -141,6 +145,10 @@ class Deterministic(Policy):
 
     def relaxed(self, obs: Obs, noise: Action) -> tuple[Action, Number]:
         return self.mode(obs), jnp.zeros(obs.shape[:-1])
+
+    def strain(self, obs: Obs) -> Number:
+        """Far out on the tanh no gradient comes back, so an early mistake would last for ever."""
+        return 0.1 * jnp.sum(jax.nn.relu(jnp.abs(self.network(obs)) - 2) ** 2, -1)
 
     def follow(self, obs: Obs, action: Action, other: Obs) -> tuple[Action, Number]:
         return self.sample(other, (action - self.mode(obs)) / self.std), jnp.ones(obs.shape[:-1])

@@ -37,7 +37,6 @@ PAPER: Settings = {
     "planner_depth": 1,
     "planner_width": 64,
     "critic_norm": "none",
-    "input_penalty": 0.0,
     "actor_rate": 1e-4,
     "discount": 0.99,
     "model_share": 1.0,
@@ -117,7 +116,8 @@ def _by_size(spaces: Spaces | None) -> Settings:
     """Larger networks for larger tasks. Controls say more of a task's size than observations."""
     if spaces is None or spaces.discrete or spaces.action_size < 3:
         return {}
-    return {"planner_width": 128, "model_width": 128, "batch_size": 128, "warmup": 1000}
+    sizes = {"planner_width": 128, "model_width": 128, "batch_size": 128}
+    return sizes | {"warmup": 5000, "model_share": 0.25, "model_rate": 1e-3}
 
 
 def given_settings(settings: Settings) -> Settings:

@@ -1,7 +1,6 @@
 """The update that SAC and DDPG share."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import equinox as eqx
@@ -99,7 +98,8 @@ class ActorCritic(Planner):
     def _learn_policy(self, states: Obs, weights: Number, key: Array) -> tuple[Self, Scalar]:
         def loss(policy: Policy) -> tuple[Scalar, Scalar]:
             values, log_prob = self._judge(self.critics, policy, states, key)
-            return -weighted_mean(least(values), weights), weighted_mean(log_prob, weights)
+            cost = policy.strain(states) - least(values)
+            return weighted_mean(cost, weights), weighted_mean(log_prob, weights)
 
         (value, log_prob), gradient = jax.value_and_grad(loss, has_aux=True)(self.policy)
         policy, optimizer = self.actor_optimizer.step(self.policy, gradient)
@@ -116,7 +116,6 @@ def shared_fields(
     sizes = [inputs, *[config.planner_width] * config.planner_depth, outputs]
     activation = "normalized-relu" if config.critic_norm == "rms" else "relu"
     critics = Critics([network(rng, sizes, activation) for _ in range(count)], spaces.discrete)
-    optimizer = partial(Optimizer, input_penalty=config.input_penalty, penalized=spaces.obs_size)
     return {
         "policy": policy,
         "discount": as_array(config.discount),
@@ -124,6 +123,6 @@ def shared_fields(
         "critics": critics,
         "target": critics,
         "target_rate": as_array(config.target_rate),
-        "actor_optimizer": optimizer(as_array(config.actor_rate)).start(policy),
-        "critic_optimizer": optimizer(as_array(config.critic_rate)).start(critics),
+        "actor_optimizer": Optimizer(as_array(config.actor_rate)).start(policy),
+        "critic_optimizer": Optimizer(as_array(config.critic_rate)).start(critics),
     }
