@@ -74,8 +74,10 @@ def estimate(
     usual = (hidden(*usual_surprises(experience, goal, plan)) ** 2).sum(axis=1)
     worst = (hidden(*surprises(experience, goal, plan)) ** 2).max(axis=1)
     down, up = np.sqrt(z**2 * noise + np.maximum(usual, worst))
-    # The optimism is only estimated, and adaptive sampling leaves some of it in both halves.
-    down = np.hypot(down, max(value - held_out, 0) / 2)
+    optimism = max(value - held_out, 0)
+    down = np.hypot(down, optimism / 2)  # It is only estimated.
+    if not (experience.fixed or experience.logged):
+        down += optimism / 2  # Adaptive sampling follows luck, and so leaves some in both halves.
     # The model gives 0 to an unseen pair, where anything within the limits may follow.
     bottom, top = limits = value_limits(experience, goal)
     if not seen.all():
