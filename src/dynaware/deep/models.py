@@ -123,6 +123,13 @@ class Model(eqx.Module):
         output = self.outcomes(jnp.concatenate([obs, action], -1))
         return output[..., 0], output[..., 1] + RARE
 
+    def straying(self, batch: Batch, key: Array) -> Scalar:
+        """Zero unless a predicted change is over twice the largest real one in the batch."""
+        real = jnp.abs(batch.next_obs - batch.obs).max((0, 1)) / self.scales.change
+        change = (self(batch.obs, batch.action, key).next_obs - batch.obs) / self.scales.change
+        excess = jax.nn.relu(jnp.abs(change) - 2 * jnp.maximum(real, 1))
+        return batch.mean(jnp.mean(excess**2, -1))
+
     def outcome_loss(self, batch: Batch) -> Scalar:
         """Squared error of the reward, plus cross-entropy of termination."""
         reward, logit = self._outcomes(batch.obs, batch.action)

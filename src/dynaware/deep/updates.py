@@ -157,7 +157,9 @@ class _Updates:
             batch_key, key = jax.random.split(key)
             batch = self.sample(batch_key, plan.model_batch_size, plan.loss_horizon, initial)
             member = replace(model, dynamics=dynamics, members=1)
-            return plan.loss(member, batch, planner, key), batch
+            loss = plan.loss(member, batch, planner, key)
+            # In cases a and c a model could flatten the actor's gradient by leaving the data.
+            return loss if planner.case == "b" else loss + member.straying(batch, key), batch
 
         def dynamics_loss(dynamics: Any) -> tuple[Scalar, Batch]:
             if model.members == 1:
