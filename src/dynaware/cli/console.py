@@ -22,7 +22,9 @@ def parse(flags: Callable[..., T], command: str, argv: list[str]) -> T:
 
 
 def show(result: Result, as_json: bool) -> None:
-    print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result.summary())
+    text = json.dumps(result.to_dict(), allow_nan=False) if as_json else result.summary()
+    encoding = sys.stdout.encoding or "utf-8"  # A terminal may lack a letter of the user's labels.
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 @contextmanager
