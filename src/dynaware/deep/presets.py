@@ -141,7 +141,7 @@ def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
             raise unknown("--preset", chosen["preset"], PRESETS)
         chosen = PRESETS[chosen["preset"]](chosen.get("loss") == "mle") | chosen
     defaults: Settings = {name: spec.default for name, spec in SETTINGS.items()}
-    planner = chosen.get("planner", defaults["planner"])
+    planner = (defaults | chosen)["planner"]
     if planner == "ddpg" and spaces is not None and spaces.discrete:
         raise InputError(
             "DDPG differentiates through its action, which a Discrete space does not allow. "
