@@ -25,19 +25,16 @@ CLUTTERED = {
     "model_share": 0.9,
     "steps": 7200,
 }
+WIDE = {"planner_width": 128, "batch_size": 128, "updates_per_step": 2}
+LINEAR = {"loss": "mle", "model_kind": "linear", "model_rate": 1e-2, "model_updates_per_step": 0.25}
 LQR = {
     "sac": {"steps": 5000},
-    "ddpg": {"steps": 5000, "planner_width": 128, "batch_size": 128, "updates_per_step": 2},
-    "reinforce-mle": {
-        "steps": 6000,
-        "case": "c",
-        "updates_per_step": 0.5,
-        "loss": "mle",
-        "model_kind": "linear",
-        "model_rate": 1e-2,
-        "loss_horizon": 25,
-        "model_updates_per_step": 0.25,
-    },
+    "ddpg": WIDE | {"steps": 5000},
+    "ddpg-mle": WIDE
+    | LINEAR
+    | {"steps": 20_000, "critic_rate": 1.5e-4, "actor_rate": 3e-5, "target_rate": 0.02},
+    "reinforce-mle": LINEAR
+    | {"steps": 6000, "case": "c", "updates_per_step": 0.5, "loss_horizon": 25},
     "reinforce-paml": {"steps": 10_000, "case": "c"},
 }
 

@@ -41,8 +41,8 @@ def predict(obs, action):
     return obs + 0.01 * dynamics(torch.cat([obs, action], -1))
 
 
-def gradient(objective):
-    parts = torch.autograd.grad(objective, actor.parameters(), create_graph=True)
+def gradient(objective, weight=None):
+    parts = torch.autograd.grad(objective, actor.parameters(), weight, create_graph=True)
     return torch.cat([part.ravel() for part in parts])
 
 
@@ -69,7 +69,7 @@ def reinforce_loss(obs, action, reward, next_obs):
         gap = gap + DISCOUNT**k * (reward[:, k, 0] - outcomes(torch.cat([x, u], -1))[:, 0])
         x = predict(x, u)
     log_prob = gaussian(obs[:, 0]).log_prob(action[:, 0].atanh()).sum(-1)
-    errors = [gradient(log_prob[i] * gap[i]).square().sum() for i in range(batch)]
+    errors = [gradient(log_prob[i], gap[i]).square().sum() for i in range(batch)]
     return torch.stack(errors).mean().sqrt()
 
 

@@ -125,6 +125,7 @@ class Model(eqx.Module):
 
     def straying(self, batch: Batch, key: Array) -> Scalar:
         """Zero unless a predicted change is over twice the largest real one in the batch."""
+        batch = batch.windows(slice(64))  # A guard needs no more, and costs a pass of the model.
         real = jnp.abs(batch.next_obs - batch.obs).max((0, 1)) / self.scales.change
         change = (self(batch.obs, batch.action, key).next_obs - batch.obs) / self.scales.change
         excess = jax.nn.relu(jnp.abs(change) - 2 * jnp.maximum(real, 1))

@@ -69,4 +69,8 @@ def _unroll(
         return jnp.clip(predicted.next_obs, -reach, reach), (obs, action, ratio, kept)
 
     keys = jax.random.split(key, len(jax.tree.leaves(inputs)[0]))
+    if len(keys) == 1:
+        # Outside a loop, the compiler can share this step's work with the caller's.
+        only = step(starts, jax.tree.map(lambda x: x[0], (inputs, keys)))[1]
+        return jax.tree.map(lambda x: jnp.asarray(x)[None], only)
     return jax.lax.scan(step, starts, (inputs, keys))[1]
