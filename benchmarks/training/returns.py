@@ -32,7 +32,8 @@ LQR = {
     "ddpg": WIDE | {"steps": 5000},
     "ddpg-mle": WIDE
     | LINEAR
-    | {"steps": 20_000, "critic_rate": 1.5e-4, "actor_rate": 3e-5, "target_rate": 0.02},
+    | {"steps": 10_000, "critic_rate": 3e-4, "actor_rate": 1e-4, "target_rate": 0.02}
+    | {"rollout_length": 8, "loss_horizon": 1, "model_share": 0.9, "initial_starts": 0.5},
     "reinforce-mle": LINEAR
     | {"steps": 6000, "case": "c", "updates_per_step": 0.5, "loss_horizon": 25},
     "reinforce-paml": {"steps": 10_000, "case": "c"},
