@@ -104,7 +104,7 @@ def train(
             raise InputError(f"{folder} has taken {history.steps:,} steps. Raise --steps to that.")
         if folder and saved:
             learner.progress = run_folder.read_progress(folder, learner.progress, history.size)
-        learner.compile(history.capacity)
+        learner.compile(history)
 
         writer = None
         if folder:

@@ -13,7 +13,6 @@ import tyro
 from dynaware.cli.console import parse, progress_bar, show
 from dynaware.cli.settings import SettingFlags
 from dynaware.deep.presets import configure
-from dynaware.errors import InputError
 from dynaware.importing import user_object
 
 
@@ -43,8 +42,6 @@ class Flags:
 def main(argv: list[str]) -> int:
     flags = parse(Flags, "train", argv)
     settings = vars(flags.settings)
-    if flags.resume and flags.out is None:
-        raise InputError("There is nothing to resume without a folder. Name the run with --out.")
     if not flags.resume:
         configure(**settings)  # Refuses bad flags before JAX loads.
     # Networks of the usual sizes update faster on one thread than on several.
@@ -61,7 +58,7 @@ def main(argv: list[str]) -> int:
             last = f"return {status.episodes[-1]['return']:.4g}" if status.episodes else ""
             report(status.step, status.steps, last)
 
-        out = flags.out or _new_folder(flags.env)
+        out = flags.out if flags.out or flags.resume else _new_folder(flags.env)
         run = train(
             flags.env,
             out=out,

@@ -68,12 +68,12 @@ class Learner:
         moments = Moments.start(records["obs"][0]).add(records[:until])
         self.progress = replace(self.progress, moments=moments, seen=until)
 
-    def compile(self, capacity: int) -> None:
+    def compile(self, history: History) -> None:
         """Build the program before the first step, so that a fault in it costs no steps."""
         started, stretch = time.perf_counter(), self.config.stretch
-        columns = 2 * self.spaces.obs_size + self.spaces.action_size + 3
-        new = np.zeros((stretch, columns), np.float32), *np.zeros((2, stretch), np.int32)
-        replay = jax.eval_shape(lambda: filled_replay(new[0][:0], new[1][:0], new[2][:0], capacity))
+        blank = History(np.zeros(stretch, history.records.dtype), 0)
+        new, none = self._rows(blank, slice(stretch)), self._rows(blank, slice(0))
+        replay = jax.eval_shape(lambda: filled_replay(*none, history.capacity))
         arguments = self._arguments(replay, new, self.progress.moments)
         with jax.enable_x64(False):  # Whatever the host program chose.
             lowered = run_stretch.lower(self.schedule, *arguments)
