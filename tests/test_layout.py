@@ -8,10 +8,9 @@ import dynaware
 PACKAGE = Path(dynaware.__file__).parent
 LAYERS = [
     {"errors"},
-    {"store", "results", "importing", "compiling"},
-    {"jobs"},
-    *({name} for name in ("tabular", "envs", "exact", "deep", "formats", "report", "api")),
-    *({name} for name in ("studies", "cli", "__main__")),
+    {"store", "results", "importing", "checks", "ids", "compiling", "native"},
+    *({name} for name in ("jobs", "tables", "tabular", "envs", "exact", "deep", "formats")),
+    *({name} for name in ("report", "api", "studies", "cli", "__main__")),
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
@@ -34,8 +33,7 @@ def test_each_part_imports_only_from_those_before_it():
     }
     assert ("cli", "api") in edges
     own = {(a, b) for a, b in edges if a != b and b != "__version__"}
-    # `MDP.from_table` and `evaluate` read a data frame exactly as a file is read, on first use.
-    assert [(a, b) for a, b in own if LEVEL[a] <= LEVEL[b]] == [("tabular", "formats")]
+    assert [(a, b) for a, b in own if LEVEL[a] <= LEVEL[b]] == []
 
 
 def test_every_public_name_loads():

@@ -24,10 +24,10 @@ _HOMES = {
     "solve": "tabular.planning",
     "evaluate": "tabular.planning",
     "Simulator": "tabular.learning",
-    "probe": "api.learning",
-    "read_log": "api.learning",
+    "probe": "api.probing",
+    "read_log": "formats.logs",
     "learn_from_log": "api.learning",
-    "budget": "api.learning",
+    "budget": "api.budgeting",
 }
 _MODULES = {"losses": "deep.losses", "exact": "exact", "examples": "tabular.examples"}
 

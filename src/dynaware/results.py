@@ -32,6 +32,16 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
+def aligned(rows: Any, numbers_from: int) -> list[str]:
+    """Rows of text as lines of columns, flush right from the column `numbers_from`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pad = [str.ljust if at < numbers_from else str.rjust for at in range(len(widths))]
+    return [
+        "  ".join(p(cell, width) for p, cell, width in zip(pad, row, widths, strict=True)).rstrip()
+        for row in rows
+    ]
+
+
 class Result:
     """Base of the result dataclasses, which are declared with `repr=False`."""
 

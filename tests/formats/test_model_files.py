@@ -7,7 +7,7 @@ import pytest
 
 import dynaware as dw
 from dynaware.formats.policies import read_policy_file
-from dynaware.formats.writing import write_table
+from dynaware.tables.writing import write_table
 
 CASSANDRA = """# A machine that wears out.
 discount: 0.5

@@ -7,9 +7,9 @@ import pytest
 import xlsxwriter
 
 import dynaware as dw
-from dynaware.formats import delimited
-from dynaware.formats.table import read_table
-from dynaware.formats.writing import write_table
+from dynaware.tables import delimited
+from dynaware.tables.table import read_table
+from dynaware.tables.writing import write_table
 
 CLEAN = """state,action,next_state,probability,reward
 usé,garder,usé,0.25,1000.5

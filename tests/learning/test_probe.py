@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import dynaware as dw
-from dynaware.api.learning import open_counts
+from dynaware.api.counts import open_counts
 from dynaware.errors import RunError
 from dynaware.formats.counts import read_counts
+from dynaware.tabular.planning import PairPolicy
 
 
 def machine(state, action, rng):
@@ -211,6 +212,8 @@ def test_a_bad_outcome_is_named(outcome, message, vectorized):
         ({"reward_range": (1, 0)}, "lower one first"),
         ({"policy": ["run", "fly"]}, "fly"),
         ({"horizon": 10**9}, "limit"),
+        ({"horizon": 3, "policy": PairPolicy(np.array([[0, 2], [1, 3]]))}, "made for, 2"),
+        ({"horizon": 1, "policy": PairPolicy(np.array([[0, 2], [1, 3]]))}, "made for, 2"),
         ({"start": "new"}, "start state"),
     ],
 )

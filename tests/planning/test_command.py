@@ -7,8 +7,8 @@ import numba
 import pytest
 
 import dynaware as dw
+from dynaware import native
 from dynaware.cli import main
-from dynaware.tabular import compiled
 
 
 def run(capsys, *arguments):
@@ -101,6 +101,6 @@ def test_kernels_work_where_nothing_can_be_written(tmp_path, monkeypatch, mode):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     scope = {"__name__": __name__}
     exec(compile(source.read_text(), str(source), "exec"), scope)
-    assert compiled.kernel(scope["double"])(21) == 42
+    assert native.kernel(scope["double"])(21) == 42
     assert any(private.rglob("*.nbi")) == (mode == 0o700)
     assert numba.config.CACHE_DIR == ""

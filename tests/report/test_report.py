@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from dynaware import store
-from dynaware.api.learning import learn_from_log, read_log
+from dynaware.api.learning import learn_from_log
 from dynaware.api.probing import probe
 from dynaware.api.reporting import write_report
 from dynaware.cli import report as command
 from dynaware.errors import InputError
+from dynaware.formats.logs import read_log
 from dynaware.report import figures
 from dynaware.report.document import Document, Figure, Finding, Panel, Series, Table, number
 from dynaware.results import plain

@@ -1,4 +1,4 @@
-"""From a name or a path to an MDP."""
+"""From a name or a path to an MDP, or to a policy for one."""
 
 import dataclasses
 import inspect
@@ -62,7 +62,7 @@ def read_mdp(
     elif suffix == ".tra":
         from dynaware.formats.explicit import read_explicit as reader
     else:
-        from dynaware.formats.transitions import read_transitions as reader
+        from dynaware.tabular.transition_table import read_transitions as reader
     accepted = inspect.signature(reader).parameters
     _refuse_unused(given.keys() - accepted.keys(), file)
     if "encoding" in accepted:
@@ -101,6 +101,15 @@ def open_mdp(
         )
     mdp = mdp if start is None else mdp.with_start(start)
     return mdp if minimize is None else dataclasses.replace(mdp, minimize=minimize)
+
+
+def open_policy(name: str | None, mdp: MDP, encoding: str) -> Any:
+    """What `--policy` names: nothing, the word uniform, or a file."""
+    if name is None or name == "uniform":
+        return name
+    from dynaware.formats.policies import read_policy_file
+
+    return read_policy_file(name, mdp, encoding)
 
 
 def _is_file(model: PathLike) -> bool:

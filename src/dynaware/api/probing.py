@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dynaware import store
-from dynaware.api.learned_folder import save_result
+from dynaware.api.counts import save_result
 from dynaware.api.simulators import open_simulator, structural_value_range
+from dynaware.checks import positive, whole
 from dynaware.errors import InputError
 from dynaware.formats.counts import COUNTS, Saved, read_counts, stored_ids, write_counts
 from dynaware.jobs import Workers
@@ -20,7 +21,7 @@ from dynaware.tabular.learning import Simulator, schedules
 from dynaware.tabular.learning.analysis import Question
 from dynaware.tabular.learning.guarantees import can_guarantee
 from dynaware.tabular.learning.learned import Learned
-from dynaware.tabular.learning.questions import ask, declare, positive, whole
+from dynaware.tabular.learning.questions import ask, declare
 from dynaware.tabular.learning.reporting import conclude
 from dynaware.tabular.learning.sampling import Sampler, before_sampling
 from dynaware.tabular.mdp import END, MDP
@@ -108,7 +109,7 @@ def _checked_effort(per_pair: Any, budget: Any, epsilon: Any) -> _Effort:
         )
     return _Effort(
         None if per_pair is None else whole(per_pair, "per_pair", most=MOST_SAMPLES),
-        None if budget is None else whole(budget, "budget"),
+        None if budget is None else whole(budget, "budget", most=_NO_CAP),
         None if epsilon is None else positive(epsilon, "epsilon"),
     )
 

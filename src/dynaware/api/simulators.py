@@ -6,9 +6,10 @@ import os
 from typing import Any
 
 from dynaware.api.models import open_mdp
+from dynaware.checks import checked_range
 from dynaware.errors import InputError
 from dynaware.importing import user_object
-from dynaware.tabular.learning.simulator import Simulator, checked_range
+from dynaware.tabular.learning.simulator import Simulator
 from dynaware.tabular.mdp import END, MDP
 
 

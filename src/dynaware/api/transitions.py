@@ -15,7 +15,7 @@ from dynaware.deep.history import record_type
 from dynaware.envs.spaces import Spaces
 from dynaware.envs.stepping import LARGEST
 from dynaware.errors import InputError, missing_extra
-from dynaware.formats.table import read_table
+from dynaware.tables.table import read_table
 
 VECTORS = ("obs", "action", "next_obs")
 FLAGS = ("terminated", "truncated")

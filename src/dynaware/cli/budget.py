@@ -30,7 +30,7 @@ class Flags:
 def main(argv: list[str]) -> int:
     flags = parse(Flags, "budget", argv)
 
-    from dynaware.api.learning import budget
+    from dynaware.api.budgeting import budget
 
     problem = {name: getattr(flags, name) for name in ("model", "states", "actions", "pilot")}
     show(budget(epsilon=flags.epsilon, **problem, **vars(flags.goal)), flags.json)

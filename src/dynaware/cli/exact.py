@@ -82,6 +82,6 @@ def _sources(flags: Any) -> tuple[Any, Any]:
 
 
 def _counts(path: str) -> Any:
-    from dynaware.api.learning import open_counts
+    from dynaware.api.counts import open_counts
 
     return open_counts(path)

@@ -26,7 +26,7 @@ class Flags:
 def main(argv: list[str]) -> int:
     flags = parse(Flags, "export", argv)
     from dynaware.api.transitions import transitions
-    from dynaware.formats.writing import write_table
+    from dynaware.tables.writing import write_table
 
     table = transitions(flags.run)
     write_table(table, flags.out, flags.overwrite)

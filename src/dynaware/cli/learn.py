@@ -64,7 +64,9 @@ class Flags:
 def main(argv: list[str]) -> int:
     flags = parse(Flags, "learn", argv)
 
-    from dynaware.api.learning import learn_from_log, open_counts, read_log
+    from dynaware.api.counts import open_counts
+    from dynaware.api.learning import learn_from_log
+    from dynaware.formats.logs import read_log
 
     if not os.path.isdir(flags.log):
         log = read_log(flags.log, **flags.reading.options())

@@ -38,11 +38,9 @@ class PolicyFlags:
 
     def settings(self, space: "MDP", encoding: str) -> dict[str, Any]:
         """The arguments for the Python call, with the policy's file read."""
-        from dynaware.formats.policies import read_policy_file
+        from dynaware.api.models import open_policy
 
-        policy: Any = self.policy
-        if policy not in (None, "uniform"):
-            policy = read_policy_file(policy, space, encoding)
+        policy = open_policy(self.policy, space, encoding)
         return {"policy": policy, "perturb": self.perturb, "seed": self.seed}
 
 

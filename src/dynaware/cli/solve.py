@@ -49,22 +49,18 @@ class Flags:
 def main(argv: list[str]) -> int:
     flags = parse(Flags, "solve", argv)
 
-    from dynaware.formats.policies import read_policy_file
-    from dynaware.formats.writing import check_destination, write_table
+    from dynaware.api.models import open_policy
     from dynaware.tabular.planning import evaluate, solve
 
     if flags.out is not None:
+        from dynaware.tables.writing import check_destination, write_table
+
         check_destination(flags.out, flags.overwrite)
     mdp = flags.reading.open(flags.model)
     names = "discount", "horizon", "average", "method", "tolerance", "max_iterations"
     settings = {name: getattr(flags, name) for name in names}
-    if flags.policy is None:
-        solution = solve(mdp, **settings)
-    elif flags.policy == "uniform":
-        solution = evaluate(mdp, "uniform", **settings)
-    else:
-        policy = read_policy_file(flags.policy, mdp, flags.reading.encoding)
-        solution = evaluate(mdp, policy, **settings)
+    policy = open_policy(flags.policy, mdp, flags.reading.encoding)
+    solution = solve(mdp, **settings) if policy is None else evaluate(mdp, policy, **settings)
     if flags.out is not None:
         write_table(solution.to_frame(), flags.out, flags.overwrite)
     show(solution, flags.json)

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from dynaware.checks import MOST_ENTRIES, whole
 from dynaware.compiling import use_compilation_cache
 from dynaware.errors import InputError, unknown
 from dynaware.exact.approximation import visit
-from dynaware.exact.config import Case, check_discount, check_size, check_whole
+from dynaware.exact.config import Case, check_discount, check_not_negative
 from dynaware.exact.gradients import Evaluation, Family, World, compare
 from dynaware.exact.inequalities import Setting, Theory, at_point
 from dynaware.exact.kernels import Dense
@@ -107,9 +108,9 @@ def sampled_gradient_error(
     has weight gamma^(k-1), not gamma^k, and the model's terms are taken at the model's states.
     """
     _check_case(case)
-    for name, count in (("episodes", episodes), ("length", length), ("rollouts", rollouts)):
-        check_whole(name, count, 1)
-    check_whole("seed", seed, 0)
+    counts = {"episodes": episodes, "length": length, "rollouts": rollouts}
+    episodes, length, rollouts = (whole(n, name, 1, MOST_ENTRIES) for name, n in counts.items())
+    seed = whole(seed, "seed", 0)
     kernels = {"kernel": kernel, "model": model}
     both = _compare(parameters, kernels, rewards, start, discount, features, available)
     rng, policy = np.random.default_rng(seed), both.policy
@@ -145,7 +146,7 @@ def bounds(
     whose `theory=True` adds Theorems 4 and 5.
     """
     if policy_limit is not None:
-        check_size("policy_limit", policy_limit)
+        check_not_negative("policy_limit", policy_limit)
     limit = np.inf if policy_limit is None else float(policy_limit)
     use_compilation_cache()
     with float64():

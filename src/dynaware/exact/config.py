@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, get_args
 
+from dynaware.checks import MOST_ENTRIES, whole
 from dynaware.errors import InputError, unknown
 
 Case = Literal["a", "b", "c"]
@@ -65,16 +66,15 @@ class ExactConfig:
                 raise unknown(name, getattr(self, name), get_args(choices))
         if self.planner not in (None, *get_args(Planner)):
             raise unknown("planner", self.planner, get_args(Planner))
-        for name, least in (("iterations", 1), ("model_steps", 1), ("seed", 0)):
-            check_whole(name, getattr(self, name), least)
-        if self.rank is not None:
-            check_whole("rank", self.rank, 1)
-        check_size("model_rate", self.model_rate)
+        for name, least in (("iterations", 1), ("model_steps", 1), ("seed", 0), ("rank", 1)):
+            if name != "rank" or self.rank is not None:
+                vars(self)[name] = whole(getattr(self, name), name, least, MOST_ENTRIES)
+        check_not_negative("model_rate", self.model_rate)
         for name in ("max_norm", "policy_limit"):
             if getattr(self, name) is not None:
-                check_size(name, getattr(self, name))
+                check_not_negative(name, getattr(self, name))
         if not isinstance(self.policy_step, str):
-            check_size("policy_step", self.policy_step)
+            check_not_negative("policy_step", self.policy_step)
         elif self.policy_step not in get_args(StepRule):
             raise unknown("policy step", self.policy_step, [*get_args(StepRule), "a number"])
         if self.discount is not None:
@@ -110,12 +110,7 @@ class ExactConfig:
             )
 
 
-def check_whole(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) < 2**31:
-        raise InputError(f"{name} is {value!r}. Give a whole number from {least} to {2**31 - 1:,}.")
-
-
-def check_size(name: str, value: Any) -> None:
+def check_not_negative(name: str, value: Any) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} is {value!r}. Give a finite number that is not negative.")
 

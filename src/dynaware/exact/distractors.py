@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from scipy import sparse
 
-from dynaware.exact.config import check_whole
+from dynaware.checks import whole
 from dynaware.exact.problems import check_states
 from dynaware.tabular.building import offsets
 from dynaware.tabular.examples import garnet
@@ -17,7 +17,7 @@ def with_cycle(mdp: MDP, length: int) -> MDP:
 
     State `phase * mdp.num_states + i` is `mdp.states[i]` at that phase. Values do not change.
     """
-    check_whole("length", length, 1)
+    length = whole(length, "length")
     check_states(mdp.num_states * length)
     tick = sparse.csr_array(np.roll(np.eye(length), 1, axis=1))
     return MDP(

@@ -14,8 +14,9 @@ from dynaware.errors import InputError
 from dynaware.exact.config import check_discount
 from dynaware.exact.gradients import Evaluation, Family, Parameters, World, evaluate, gradient
 from dynaware.exact.kernels import Scalar, Sparse, Table, Vector
+from dynaware.ids import positions
 from dynaware.tabular.experience import Experience
-from dynaware.tabular.mdp import END, MDP, positions, start_distribution
+from dynaware.tabular.mdp import END, MDP, start_distribution
 
 MOST_STATES = 2_000
 MOST_ENTRIES = 100_000_000

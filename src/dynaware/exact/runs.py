@@ -17,8 +17,9 @@ from dynaware.exact.inequalities import Theory
 from dynaware.exact.loop import Record, State, current_model
 from dynaware.exact.models import LearnedModel, describe
 from dynaware.exact.problems import Problem, assess, offered
+from dynaware.ids import id_column
 from dynaware.results import UNLISTED, Result
-from dynaware.tabular.mdp import MDP, id_column
+from dynaware.tabular.mdp import MDP
 
 
 @dataclass(frozen=True, eq=False, repr=False)

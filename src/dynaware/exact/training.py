@@ -81,7 +81,7 @@ def train(
     use_compilation_cache()
     with float64():
         given = {"features": features, "value_features": value_features, "rho": rho, "mu": mu}
-        problem = pose(mdp, counts, discount=config.discount, may_end=False, **given)
+        problem = pose(mdp, counts, discount=config.discount, **given)
         _check_sizes(problem, config)
         first = checked_parameters(parameters, problem.family, limit)
         nu = distribution("nu", nu, mdp)

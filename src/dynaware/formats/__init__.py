@@ -1,1 +1,1 @@
-"""File formats, one module for each, and the table layer that several of them share."""
+"""The file formats of models, policies, logs and counts, one module for each."""

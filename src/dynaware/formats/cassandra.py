@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dynaware.checks import check_size
 from dynaware.errors import InputError, unknown
-from dynaware.formats.files import naming, read_text
-from dynaware.tabular.building import check_size, from_outcomes
+from dynaware.tables.files import naming, read_text
+from dynaware.tabular.building import from_outcomes
 from dynaware.tabular.mdp import MDP, start_distribution
 
 MOST_EXPANDED = 50_000_000

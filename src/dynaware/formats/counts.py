@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dynaware import store
+from dynaware.checks import LARGEST_REWARD, checked_range
+from dynaware.ids import id_array
 from dynaware.results import plain
-from dynaware.tabular.building import LARGEST_REWARD
 from dynaware.tabular.experience import MOST_SAMPLES, Cells, Experience, blank_model, merge
-from dynaware.tabular.learning.simulator import checked_range
-from dynaware.tabular.mdp import END, id_array
+from dynaware.tabular.mdp import END
 
 COUNTS = "counts.npz"
 

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from dynaware.checks import check_size
 from dynaware.errors import InputError, unknown
-from dynaware.formats.files import read_text
-from dynaware.formats.headers import Wanted
-from dynaware.formats.sources import Cells
-from dynaware.formats.table import Table
 from dynaware.store import PathLike
-from dynaware.tabular.building import check_size, from_outcomes, terminal_states
+from dynaware.tables.files import read_text
+from dynaware.tables.headers import Wanted
+from dynaware.tables.sources import Cells
+from dynaware.tables.table import Table
+from dynaware.tabular.building import from_outcomes, terminal_states
 from dynaware.tabular.mdp import END, MDP
 
 MOST_STATES = 100_000_000

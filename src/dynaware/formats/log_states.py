@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from dynaware.errors import InputError, unknown
-from dynaware.formats.headers import simplify
-from dynaware.formats.table import Table
-from dynaware.tabular.arrays import number_ids
-from dynaware.tabular.learning.simulator import number_rows
-from dynaware.tabular.mdp import id_array
+from dynaware.ids import id_array, number_ids, number_rows
+from dynaware.tables.headers import simplify
+from dynaware.tables.table import Table
 
 Bin = float | Sequence[float]
 Bins = Bin | Mapping[Any, Bin]

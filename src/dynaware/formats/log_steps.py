@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from dynaware.errors import InputError
-from dynaware.formats.headers import simplify
-from dynaware.formats.table import Table
+from dynaware.native import kernel
+from dynaware.tables.headers import simplify
+from dynaware.tables.table import Table
 from dynaware.tabular.building import read_only
-from dynaware.tabular.compiled import kernel
 
 _COUNTERS = "step", "t", "timestep"
 

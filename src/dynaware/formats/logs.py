@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from dynaware.checks import LARGEST_REWARD, check_size
 from dynaware.errors import InputError
-from dynaware.formats.headers import ColumnNames, Wanted, simplify
 from dynaware.formats.log_states import Bins, StateColumns
 from dynaware.formats.log_steps import Steps, first_rows, pair_rows, read_endings
-from dynaware.formats.table import Table, read_table
-from dynaware.formats.transitions import ACTION, NEXT_STATE, REWARD, STATE
-from dynaware.tabular.building import LARGEST_REWARD, check_size
+from dynaware.tables.headers import ColumnNames, Wanted, simplify
+from dynaware.tables.table import Table, read_table
+from dynaware.tabular.column_names import ACTION, NEXT_STATE, REWARD, STATE
 from dynaware.tabular.experience import Cells, Experience, tally
 from dynaware.tabular.learning.logged import logged_experience
 from dynaware.tabular.learning.simulator import MOST_PAIRS, Actions

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dynaware.errors import InputError
-from dynaware.formats.files import MOST_BYTES, damaged, naming, read_bytes
-from dynaware.formats.headers import ColumnNames, Wanted
+from dynaware.tables.files import MOST_BYTES, damaged, naming, read_bytes
+from dynaware.tables.headers import ColumnNames, Wanted
 from dynaware.tabular.mdp import MDP
 
 _REQUIRED = {

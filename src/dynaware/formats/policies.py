@@ -1,20 +1,17 @@
 """Policy files: a table of states and actions, a list of actions, or a matrix of probabilities."""
 
 import io
-import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from dynaware.errors import InputError
-from dynaware.formats.files import naming, read_text
-from dynaware.formats.table import Table, read_table
-from dynaware.formats.transitions import ACTION, PROBABILITY, STATE
-from dynaware.formats.writing import FORMULA
 from dynaware.store import PathLike
-from dynaware.tabular.mdp import MDP, positions
-from dynaware.tabular.planning.policies import PairPolicy, from_entries, read_policy
+from dynaware.tables.files import naming, read_text
+from dynaware.tabular.mdp import MDP
+from dynaware.tabular.planning.policies import PairPolicy
+from dynaware.tabular.planning.policy_forms import read_policy
+from dynaware.tabular.planning.policy_table import from_policy_table, open_policy_table
 
 
 def read_policy_file(path: PathLike, mdp: MDP, encoding: str = "utf-8") -> PairPolicy:
@@ -23,7 +20,7 @@ def read_policy_file(path: PathLike, mdp: MDP, encoding: str = "utf-8") -> PairP
     Such a line holds an action, or a probability for each action.
     """
     try:
-        table = _open(path, encoding)
+        table = open_policy_table(path, encoding)
     except InputError as error:
         if "found no column for 'state', 'action'" not in str(error):
             raise
@@ -42,48 +39,4 @@ def read_policy_file(path: PathLike, mdp: MDP, encoding: str = "utf-8") -> PairP
         listed = matrix if matrix.shape[1] > 1 else matrix[:, 0] if numbered else np.array(lines)
         with naming(path):
             return read_policy(mdp, listed)
-    return _from_table(table, mdp)
-
-
-def read_policy_table(frame: Any, mdp: MDP) -> PairPolicy:
-    """A frame with the columns state and action, and optionally probability or step."""
-    return _from_table(_open(frame, "utf-8"), mdp)
-
-
-def _open(source: Any, encoding: str) -> Table:
-    required = {"state": STATE, "action": (*ACTION, "policy")}
-    return read_table(source, required, {"probability": PROBABILITY, "step": ()}, encoding=encoding)
-
-
-def _from_table(table: Table, mdp: MDP) -> PairPolicy:
-    steps, (step,) = table.ids("step") if "step" in table else ([0], np.zeros((1, len(table)), int))
-    acting = ~table.blank("action")  # A terminal state's row names no action.
-    if not acting.any():
-        raise InputError(f"{table.source} names no action. Fill in the action column.")
-    table.keep(acting)
-    step, (state, action) = step[acting], (_match(table, x, mdp) for x in ("state", "action"))
-    chance = table.numbers("probability") if "probability" in table else np.ones(len(table))
-    order = np.argsort(step, kind="stable")
-    with naming(table.source):
-        stages = [
-            from_entries(mdp, state[at], mdp.actions[action[at]], chance[at])
-            for at in np.split(order, np.searchsorted(step[order], np.arange(1, len(steps))))
-        ]
-    if "step" not in table:
-        return stages[0]
-    if any(stage.pairs is None for stage in stages):
-        raise InputError(f"{table.source}: a policy with steps takes one action a step and state.")
-    return PairPolicy(np.array([stage.pairs for stage in stages]))
-
-
-def _match(table: Table, role: str, mdp: MDP) -> np.ndarray:
-    """The position of each row's state or action in the model."""
-    known, (ids, (codes,)) = mdp.states if role == "state" else mdp.actions, table.ids(role)
-    labels = ids.tolist()
-    if ids.dtype.kind == "U":  # Take back the apostrophe that kept a label from being a formula.
-        own = set(known.tolist())
-        labels = [
-            x[1:] if x not in own and re.match(FORMULA.replace("^", "'"), x) else x for x in labels
-        ]
-    with naming(table.source):
-        return positions(labels, known, role)[codes]
+    return from_policy_table(table, mdp)

@@ -11,10 +11,10 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from dynaware.formats.writing import write_table
 from dynaware.report import figures
 from dynaware.report.document import PAGE, Document, Table, number
 from dynaware.store import atomic
+from dynaware.tables.writing import write_table
 
 FILES = "report"
 SHOWN_ROWS = 300

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from dynaware.checks import check_size
 from dynaware.errors import InputError, unknown
-from dynaware.tabular.building import check_size, from_rows, offsets
-from dynaware.tabular.mdp import MDP, Outcomes, id_array
+from dynaware.ids import id_array, number_ids
+from dynaware.tabular.building import from_rows, offsets
+from dynaware.tabular.mdp import MDP, Outcomes
 
 LAYOUTS = {
     "states_first": ("state", "action", "next_state"),
@@ -89,30 +91,6 @@ def from_pairs(states: Any, actions: Any, P: Any, R: Any, labels: Any, **options
     action_ids, action = number_ids(action)
     state_ids = _labels(labels, shape[1], "labels")
     return from_rows(state_ids, action_ids, state, action, rows, pair_reward, **options)
-
-
-def number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct ids and each entry's position among them.
-
-    Numbers are sorted; other ids keep the order in which they first appear.
-    """
-    if ids.dtype.kind in "iu" and len(ids):
-        low, high = int(ids.min()), int(ids.max())
-        if high - low < 4 * len(ids) and high < 2**63:  # A table lookup beats a sort.
-            shifted = ids.astype(np.int64) - low if low else ids
-            present = np.zeros(high - low + 1, bool)
-            for begin in range(0, len(ids), 2**16):  # In pieces, whose index arrays stay in cache.
-                present[shifted[begin : begin + 2**16].astype(np.intp)] = True
-            found = np.flatnonzero(present) + low
-            return found, shifted if present.all() else offsets(present)[shifted]
-    if ids.dtype.kind in "biuf":
-        return np.unique(ids, return_inverse=True)
-    seen: dict[Any, int] = {}
-    try:
-        codes = [seen.setdefault(item, len(seen)) for item in ids.tolist()]
-    except TypeError as error:
-        raise InputError(f"An id must be a number, a text or a tuple ({error}).") from None
-    return id_array(seen), np.array(codes, dtype=np.int32)
 
 
 def _is_sparse(array: Any) -> bool:

@@ -6,20 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from dynaware.checks import LARGEST_REWARD, check_size
 from dynaware.errors import InputError
-from dynaware.tabular.compiled import in_parallel, kernel, split
-from dynaware.tabular.mdp import END, MDP, Outcomes, one_line, positions, start_distribution
-
-MOST_ENTRIES = 2**31 - 1
-"""States, pairs and transitions are each numbered in 32 bits."""
-
-LARGEST_REWARD = 1e100
-"""Keeps sums and squares of values finite."""
-
-
-def check_size(count: float, what: str, most: int = MOST_ENTRIES) -> None:
-    if count > most:
-        raise InputError(f"{count:,} {what} are more than the limit of {most:,}. Use fewer.")
+from dynaware.ids import one_line, positions
+from dynaware.native import in_parallel, kernel, split
+from dynaware.tabular.mdp import END, MDP, Outcomes, start_distribution
 
 
 def from_outcomes(

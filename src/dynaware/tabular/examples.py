@@ -5,9 +5,12 @@ from numbers import Real
 
 import numpy as np
 
+from dynaware.checks import check_size, whole
 from dynaware.errors import InputError
-from dynaware.tabular.building import check_size, from_outcomes, from_rows
+from dynaware.tabular.building import from_outcomes, from_rows
 from dynaware.tabular.mdp import MDP, Outcomes
+
+_MOST_TRANSITIONS = 500_000_000
 
 
 def two_state() -> MDP:
@@ -31,7 +34,7 @@ def three_state() -> MDP:
 
 def riverswim(states: int = 6) -> MDP:
     """RiverSwim: action 0 drifts downstream to a reward of 5; action 1 swims up towards 10,000."""
-    _check(states=(states, 2))
+    states = whole(states, "states", 2)
     check_size(4 * states, "transitions", _MOST_TRANSITIONS)
     state = np.repeat(np.arange(states), 4)
     target = np.clip(state + np.tile([-1, -1, 0, 1], states), 0, states - 1)
@@ -48,7 +51,7 @@ def forest(states: int = 3, fire: float = 0.1, wait: float = 4.0, cut: float = 2
 
     The state is the forest's age. The oldest pays `wait` or `cut`; cutting a younger one pays 1.
     """
-    _check(states=(states, 2))
+    states = whole(states, "states", 2)
     if not all(isinstance(x, Real) for x in (fire, wait, cut)) or not 0 <= fire <= 1:
         raise InputError("wait and cut must be numbers, and fire a probability from 0 to 1.")
     check_size(3 * states, "transitions", _MOST_TRANSITIONS)
@@ -80,8 +83,8 @@ def garnet(states: int = 200, actions: int = 5, successors: int = 5, seed: int =
 
     Probabilities are uniform on the simplex, and each pair's reward is uniform on [0, 1].
     """
-    _check(successors=(successors, 1), states=(states, successors))
-    _check(actions=(actions, 1), seed=(seed, 0))
+    successors, actions = whole(successors, "successors"), whole(actions, "actions")
+    states, seed = whole(states, "states", successors), whole(seed, "seed", 0)
     check_size(states * actions * successors, "transitions", _MOST_TRANSITIONS)
     rng, pairs = np.random.default_rng(seed), states * actions
     # Sorted draws, each moved up by its rank, are distinct.
@@ -104,11 +107,3 @@ EXAMPLES: dict[str, Callable[..., MDP]] = {
     "gridworld": gridworld,
     "garnet": garnet,
 }
-
-_MOST_TRANSITIONS = 500_000_000
-
-
-def _check(**settings: tuple[int, int]) -> None:
-    for name, (value, least) in settings.items():
-        if not isinstance(value, int | np.integer) or value < least:
-            raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")

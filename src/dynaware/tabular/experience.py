@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import csr_array
 
+from dynaware.native import in_parallel, kernel
 from dynaware.tabular.building import offsets, read_only
-from dynaware.tabular.compiled import in_parallel, kernel
 from dynaware.tabular.mdp import END, MDP, start_distribution
 
 MOST_SAMPLES = 2**40

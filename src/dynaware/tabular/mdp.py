@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import csr_array
 
-from dynaware.errors import InputError, unknown
+from dynaware.errors import InputError
+from dynaware.ids import id_column, positions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -124,8 +125,7 @@ class MDP:
         terminated. `columns` maps these names to the frame's own; `options` are as in
         `from_arrays`.
         """
-        # The one import against the layers: a frame is read exactly as a file is.
-        from dynaware.formats.transitions import read_transitions
+        from dynaware.tabular.transition_table import read_transitions
 
         return read_transitions(frame, columns=columns, **options)
 
@@ -231,52 +231,6 @@ class MDP:
             f"{self.num_pairs:,} pairs, {self.transitions.nnz:,} transitions"
         )
         return "\n".join([size, *self.notes])
-
-
-def id_array(ids: Iterable[Any]) -> np.ndarray:
-    """Ids as a flat array: of numbers or of text if all are alike, otherwise of objects."""
-    if isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype != object:
-        return ids
-    items = list(ids)
-    for kind in (int | np.integer, int | float | np.number, str):
-        if all(isinstance(item, kind) for item in items):
-            array = np.array(items)
-            # Integers of both signs past 63 bits would turn into floats, and merge.
-            return array if array.tolist() == items else np.array(items, dtype=object)
-    return np.fromiter(items, dtype=object, count=len(items))
-
-
-def id_column(ids: np.ndarray) -> "pl.Series":
-    """Ids as a column of a frame. Those that are neither numbers nor text become text."""
-    import polars as pl
-
-    if ids.dtype != object:
-        return pl.Series(ids)
-    items = ids.tolist()
-    if not all(item is None or isinstance(item, int | float) for item in items):
-        items = [None if item is None else str(item) for item in items]
-    return pl.Series(items, strict=False)
-
-
-def one_line(label: Any) -> str:
-    """An id on one line, with nothing in it that a terminal would obey."""
-    text = "-" if label is None else str(label)
-    return text if text.isprintable() else repr(text)
-
-
-def positions(ids: Iterable[Any], known: np.ndarray, what: str) -> Int[np.ndarray, "ids"]:
-    """Where each of `ids` stands in `known`. An id may also be given as its text."""
-    wanted = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
-    index = {label: position for position, label in enumerate(known.tolist())}
-    try:
-        if not all(label in index for label in wanted):
-            index = {str(label): position for label, position in index.items()} | index
-            wanted = [label if label in index else str(label) for label in wanted]
-        return np.array([index[label] for label in wanted], dtype=np.int64)
-    except KeyError as error:
-        raise unknown(what, error.args[0], known[:1000].tolist()) from None
-    except TypeError:
-        raise InputError(f"Each {what} must be a number, a text or a tuple.") from None
 
 
 def start_distribution(start: Any, states: np.ndarray) -> Float[np.ndarray, "states"]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from dynaware.errors import InputError
-from dynaware.tabular.arrays import number_ids
+from dynaware.ids import id_array, number_ids
 from dynaware.tabular.building import from_outcomes
-from dynaware.tabular.mdp import END, MDP, id_array
+from dynaware.tabular.mdp import END, MDP
 
 
 def from_gymnasium(env: Any, env_kwargs: Mapping[str, Any]) -> MDP:

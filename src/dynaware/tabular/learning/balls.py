@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import gammaln
 
+from dynaware.native import vector_kernel
 from dynaware.tabular.building import offsets
-from dynaware.tabular.compiled import vector_kernel
 from dynaware.tabular.experience import MOST_SAMPLES, Experience
 from dynaware.tabular.mdp import END, MDP
 from dynaware.tabular.planning.problem import Problem

@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from jaxtyping import Float, Int
 
+from dynaware.ids import id_column
 from dynaware.results import UNLISTED, Result
 from dynaware.tabular.experience import Experience
-from dynaware.tabular.mdp import MDP, id_column
+from dynaware.tabular.mdp import MDP
 from dynaware.tabular.planning import PairPolicy
 
 Values = Float[np.ndarray, "states"]

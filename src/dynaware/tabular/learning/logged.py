@@ -3,9 +3,10 @@
 import numpy as np
 
 from dynaware.errors import InputError
+from dynaware.ids import positions
 from dynaware.tabular.experience import Cells, Experience, blank_model, merge
 from dynaware.tabular.learning.simulator import Actions, list_pairs
-from dynaware.tabular.mdp import END, positions
+from dynaware.tabular.mdp import END
 
 
 def logged_experience(

@@ -1,21 +1,26 @@
 """Checks what a user asks for, once, before any sample is paid for."""
 
 import dataclasses
-import math
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from dynaware.checks import (
+    check_size,
+    checked_discount,
+    checked_range,
+    positive,
+    whole,
+    with_rounding,
+)
 from dynaware.errors import InputError
-from dynaware.tabular.building import check_size
 from dynaware.tabular.experience import Experience
 from dynaware.tabular.learning.analysis import Question
 from dynaware.tabular.learning.guarantees import Origin
-from dynaware.tabular.learning.simulator import checked_range
 from dynaware.tabular.learning.stages import Goal
 from dynaware.tabular.mdp import MDP
-from dynaware.tabular.planning.policies import read_policy
+from dynaware.tabular.planning.policy_forms import read_policy
 
 _MOST_STAGE_PAIRS = 50_000_000
 
@@ -43,8 +48,6 @@ def ask(
     weights = None
     if policy is not None:
         given = read_policy(space, policy, goal.horizon)
-        if given.timed and not goal.horizon:
-            raise InputError("The policy changes with time. Give the horizon that it was made for.")
         weights = np.array([given.probabilities(space.num_pairs, h) for h in range(goal.stages)])
     seed = whole(seed, "seed", least=0)
     confidence = checked_confidence(confidence)
@@ -57,10 +60,8 @@ def checked_goal(discount: Any, horizon: Any) -> Goal:
         raise InputError(
             "Give a discount (--discount 0.95, or 1 for the total reward) or a horizon (--horizon)."
         )
-    discount = 1.0 if discount is None else discount
-    if not (isinstance(discount, Real) and 0 <= float(discount) <= 1):
-        raise InputError(f"The discount is {discount!r}. Give a number from 0 to 1.")
-    return Goal(float(discount), None if horizon is None else whole(horizon, "horizon"))
+    discount = checked_discount(1.0 if discount is None else discount)
+    return Goal(discount, None if horizon is None else whole(horizon, "horizon"))
 
 
 def checked_confidence(confidence: Any) -> float:
@@ -69,28 +70,13 @@ def checked_confidence(confidence: Any) -> float:
     return float(confidence)
 
 
-def whole(value: Any, name: str, least: int = 1, most: int = 2**62) -> int:
-    """`value` as an integer; 1e6 counts as one."""
-    number: Any = value if isinstance(value, Real) else math.nan
-    if not (least <= number <= most and number == int(number)):
-        raise InputError(f"{name} is {value!r}. Give a whole number from {least} to {most:.3g}.")
-    return int(number)
-
-
-def positive(value: Any, name: str) -> float:
-    if not (isinstance(value, Real) and 0 < float(value) < 1e100):
-        raise InputError(f"{name} is {value!r}. Give a number above 0.")
-    return float(value)
-
-
 def declare(experience: Experience, reward_range: Any, start: Any = None) -> Experience:
     """`experience` with a declared range, which its rewards must respect, and a start."""
     declared = checked_range(reward_range, "reward_range") or experience.reward_range
     cells, space = experience.cells, experience.space
     if declared is not None:
-        low, high = declared
-        rounding = 1e-14 * max(abs(low), abs(high))
-        outside = (cells.least < low - rounding) | (cells.most > high + rounding)
+        low, high = with_rounding(*declared)
+        outside = (cells.least < low) | (cells.most > high)
         for cell in np.flatnonzero(outside)[:1]:
             pair = cells.pair[cell]
             raise InputError(

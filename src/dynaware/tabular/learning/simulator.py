@@ -1,7 +1,6 @@
 """A user's own function as a source of samples."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -10,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from dynaware.checks import LARGEST_REWARD, check_size, checked_range, with_rounding
 from dynaware.errors import InputError
-from dynaware.tabular.arrays import number_ids
-from dynaware.tabular.building import LARGEST_REWARD, check_size
+from dynaware.ids import id_array, number_ids, number_rows
 from dynaware.tabular.experience import Experience, blank_model
-from dynaware.tabular.mdp import END, MDP, id_array, start_distribution
+from dynaware.tabular.mdp import END, MDP, start_distribution
 
 MOST_PAIRS = 20_000_000
 
@@ -136,9 +135,7 @@ class Simulator:
 
     @property
     def _allowed(self) -> tuple[float, float]:
-        low, high = self.reward_range or (-LARGEST_REWARD, LARGEST_REWARD)
-        rounding = 1e-14 * max(abs(low), abs(high))
-        return low - rounding, high + rounding
+        return with_rounding(*(self.reward_range or (-LARGEST_REWARD, LARGEST_REWARD)))
 
     def _refusal(self, state: Any, action: Any, outcome: Any) -> InputError:
         place = f"At state {state!r}, action {action!r}, the simulator returned"
@@ -177,28 +174,6 @@ def list_pairs(states: np.ndarray, actions: Actions) -> tuple[np.ndarray, np.nda
     ids, _ = number_ids(_distinct(actions, "actions"))
     check_size(len(states) * len(ids), "pairs", MOST_PAIRS)
     return ids, *np.divmod(np.arange(len(states) * len(ids)), len(ids))
-
-
-def number_rows(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """For columns of codes from 0: a row that shows each distinct combination, and each row's."""
-    codes = np.zeros(len(columns[0]), np.int64)
-    for digits in columns:
-        _, codes = number_ids(codes.astype(np.int64) * (int(digits.max()) + 1) + digits)
-    examples = np.zeros(codes.max() + 1, np.int64)
-    examples[codes] = np.arange(len(codes))
-    return examples, codes
-
-
-def checked_range(given: Any, name: str) -> tuple[float, float] | None:
-    if given is None:
-        return None
-    try:
-        low, high = map(float, given)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not -LARGEST_REWARD <= low <= high <= LARGEST_REWARD:
-        raise InputError(f"{name} is {given!r}. Give two finite numbers, the lower one first.")
-    return low, high
 
 
 def _distinct(given: Any, name: str, empty: bool = False) -> np.ndarray:

@@ -1,12 +1,12 @@
 """The printed form of a learned policy."""
 
 import textwrap
-from typing import Any
 
 import numpy as np
 
+from dynaware.ids import one_line
+from dynaware.results import aligned
 from dynaware.tabular.learning.learned import Learned
-from dynaware.tabular.planning.solution import one_line
 
 _SHOWN_STATES = 10
 _SHOWN_PAIRS = 5
@@ -33,7 +33,7 @@ def describe(learned: Learned) -> str:
     assumed = [f"  {names[kind]}: {text}" for kind, text in learned.assumptions.items()]
     blocks = [
         [heading],
-        _aligned(_evidence(learned), numbers_from=3),
+        aligned(_evidence(learned), numbers_from=3),
         [textwrap.fill(remark, 100, subsequent_indent="  ") for remark in remarks],
         _first_states(learned),
         ["Assumptions", *(textwrap.fill(line, 100, subsequent_indent="    ") for line in assumed)],
@@ -105,16 +105,7 @@ def _first_states(learned: Learned) -> list[str]:
             (one_line(learned.states[state]), action, _figure(learned.values[state]), floor)
         )
     more = space.num_states - _SHOWN_STATES
-    return _aligned(rows, numbers_from=2) + [f"... and {more:,} more states"] * (more > 0)
-
-
-def _aligned(rows: Any, numbers_from: int) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pad = [str.ljust if at < numbers_from else str.rjust for at in range(len(widths))]
-    return [
-        "  ".join(p(cell, width) for p, cell, width in zip(pad, row, widths, strict=True)).rstrip()
-        for row in rows
-    ]
+    return aligned(rows, numbers_from=2) + [f"... and {more:,} more states"] * (more > 0)
 
 
 def _figure(value: float) -> str:

@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from dynaware.tabular.compiled import kernel
+from dynaware.native import kernel
 from dynaware.tabular.planning.graph import Graph
 from dynaware.tabular.planning.problem import EPSILON, Answer, Choices, Effort, Problem, Values
 from dynaware.tabular.planning.search import POLICY_ITERATION, Search

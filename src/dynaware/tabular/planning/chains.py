@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dynaware.native import kernel
 from dynaware.tabular.building import offsets
-from dynaware.tabular.compiled import kernel
 from dynaware.tabular.planning.graph import Graph
 from dynaware.tabular.planning.linear import solve_exactly
 from dynaware.tabular.planning.policies import PairPolicy

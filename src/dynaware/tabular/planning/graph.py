@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynaware.tabular.compiled import kernel
+from dynaware.native import kernel
 from dynaware.tabular.planning.problem import Choices, Problem
 
 

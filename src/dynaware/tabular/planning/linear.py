@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dynaware.tabular.compiled import kernel, vector_kernel
+from dynaware.native import kernel, vector_kernel
 from dynaware.tabular.planning.problem import EPSILON, Problem, Values
 
 _DENSE_STATES = 64

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dynaware.tabular.compiled import kernel
+from dynaware.native import kernel
 from dynaware.tabular.planning.graph import Graph
 from dynaware.tabular.planning.problem import Problem, Values
 

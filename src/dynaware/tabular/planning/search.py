@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dynaware.tabular.compiled import in_parallel, thread_count
+from dynaware.native import in_parallel, thread_count
 from dynaware.tabular.planning import linear, sweeps
 from dynaware.tabular.planning.graph import Graph
 from dynaware.tabular.planning.ordered import sweep_from_goals

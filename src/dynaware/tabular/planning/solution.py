@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from dynaware.errors import InputError
-from dynaware.results import UNLISTED, Result
-from dynaware.tabular.mdp import MDP, id_column, one_line
+from dynaware.ids import id_column, one_line
+from dynaware.results import UNLISTED, Result, aligned
+from dynaware.tabular.mdp import MDP
 from dynaware.tabular.planning import chains
 from dynaware.tabular.planning.policies import PairPolicy
 from dynaware.tabular.planning.problem import Status, Values, problem_of
@@ -164,8 +165,7 @@ class Solution(Result):
             (one_line(self.states[s]), one_line(actions[s]), _figure(self.values[s]))
             for s in range(shown)
         ]
-        a, b, c = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines += [f"{state:<{a}}  {action:<{b}}  {value:>{c}}" for state, action, value in rows]
+        lines += aligned(rows, numbers_from=2)
         if shown < len(self.states):
             lines.append(f"... and {len(self.states) - shown:,} more states")
         return "\n".join(lines)

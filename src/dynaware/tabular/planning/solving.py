@@ -1,17 +1,18 @@
 """`solve` and `evaluate`: check the request, run its criterion, and report in the user's terms."""
 
-from numbers import Integral, Real
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from dynaware.checks import NUMBER, checked_discount, whole
 from dynaware.errors import InputError, unknown
 from dynaware.tabular.mdp import MDP
 from dynaware.tabular.planning.average import solve_average
 from dynaware.tabular.planning.chains import chain_of
 from dynaware.tabular.planning.discounted import solve_discounted
 from dynaware.tabular.planning.horizon import evaluate_timed, solve_horizon
-from dynaware.tabular.planning.policies import PairPolicy, read_policy
+from dynaware.tabular.planning.policies import PairPolicy
+from dynaware.tabular.planning.policy_forms import read_policy
 from dynaware.tabular.planning.problem import Answer, Effort, Method, Problem, problem_of
 from dynaware.tabular.planning.solution import Criterion, Solution
 from dynaware.tabular.planning.sweeps import survey
@@ -20,7 +21,6 @@ from dynaware.tabular.planning.total import solve_total
 DEFAULT_TOLERANCE = 1e-7
 """Fine enough that the six decimals of a summary are right."""
 
-_NUMBER: Any = (float, Real)  # The test for float is the quick one.
 _METHODS = {name: name for name in get_args(Method)} | {
     "vi": "value-iteration",
     "pi": "policy-iteration",
@@ -95,13 +95,11 @@ def evaluate(
     """
     goal = _goal(mdp, discount, horizon, average, None)
     effort = _effort(method, tolerance, max_iterations)
-    chosen, problem = read_policy(mdp, policy, horizon), problem_of(mdp, goal.minimize)
-    if not chosen.timed:
-        answer = _run(chain_of(problem, chosen), mdp, goal, effort, None, keep_policy=False)
-    elif chosen.pairs is not None and len(chosen.pairs) == horizon:
+    chosen, problem = read_policy(mdp, policy, goal.horizon), problem_of(mdp, goal.minimize)
+    if chosen.timed:
         answer = evaluate_timed(problem, chosen, goal.discount, _fitted(effort, problem)[0])
     else:
-        raise InputError("The policy changes with time. Give the horizon that it was made for.")
+        answer = _run(chain_of(problem, chosen), mdp, goal, effort, None, keep_policy=False)
     return _report(mdp, goal, answer, chosen, evaluated=True)
 
 
@@ -150,28 +148,20 @@ def _goal(mdp: MDP, discount: Any, horizon: Any, average: bool, minimize: bool |
             "The model has no discount of its own. Give a discount (--discount 0.99, or 1 for the "
             "total reward), a horizon (--horizon), or ask for the long-run average (--average)."
         )
-    discount = 1.0 if discount is None else discount
-    if not (isinstance(discount, _NUMBER) and 0 <= discount <= 1):
-        raise InputError(f"The discount is {discount!r}. Give a number from 0 to 1.")
+    discount = checked_discount(1.0 if discount is None else discount)
     if horizon is None:
-        return _Goal("total" if discount == 1 else "discounted", float(discount), None, minimize)
-    return _Goal("horizon", float(discount), _count(horizon, "The horizon"), minimize)
+        return _Goal("total" if discount == 1 else "discounted", discount, None, minimize)
+    return _Goal("horizon", discount, whole(horizon, "The horizon"), minimize)
 
 
 def _effort(method: str, tolerance: Any, max_iterations: Any) -> Effort:
     name = _METHODS.get(str(method).replace("_", "-"))
     if name is None:
         raise unknown("method", method, get_args(Method))
-    if tolerance is not None and not (isinstance(tolerance, _NUMBER) and tolerance > 0):
+    if tolerance is not None and not (isinstance(tolerance, NUMBER) and tolerance > 0):
         raise InputError(f"The tolerance is {tolerance!r}. Give a number above 0.")
-    cap = 2**62 if max_iterations is None else min(_count(max_iterations, "max_iterations"), 2**62)
+    cap = 2**62 if max_iterations is None else min(whole(max_iterations, "max_iterations"), 2**62)
     return Effort(name, float(tolerance or 0), cap)
-
-
-def _count(value: Any, name: str) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name} is {value!r}. Give a whole number of at least 1.")
-    return int(value)
 
 
 def _guess(values: Any, mdp: MDP, goal: _Goal) -> np.ndarray:

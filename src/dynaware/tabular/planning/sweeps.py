@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dynaware.tabular.compiled import kernel, prefetch
+from dynaware.native import kernel, prefetch
 from dynaware.tabular.planning.problem import EPSILON, Problem
 
 Stats = tuple[float, float, float, int]

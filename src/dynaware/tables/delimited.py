@@ -18,9 +18,9 @@ import numpy as np
 import polars as pl
 
 from dynaware.errors import InputError
-from dynaware.formats.files import decode, read_bytes
-from dynaware.formats.headers import HEADER_ROWS, Wanted, find_header
-from dynaware.tabular.compiled import in_parallel, kernel, split
+from dynaware.native import in_parallel, kernel, split
+from dynaware.tables.files import decode, read_bytes
+from dynaware.tables.headers import HEADER_ROWS, Wanted, find_header
 
 _SEPARATORS = ",;\t| "
 _LARGE_BYTES = 2**20

@@ -11,10 +11,9 @@ import numpy as np
 import polars as pl
 
 from dynaware.errors import InputError
-from dynaware.formats.headers import Aliases, ColumnNames, Wanted
-from dynaware.formats.sources import Cells, load_file, load_frame
-from dynaware.tabular.arrays import number_ids
-from dynaware.tabular.mdp import id_array
+from dynaware.ids import id_array, number_ids
+from dynaware.tables.headers import Aliases, ColumnNames, Wanted
+from dynaware.tables.sources import Cells, load_file, load_frame
 
 _TRUE = ["1", "1.0", "1,0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero"]
 _FALSE = ["0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso", ""]

@@ -6,50 +6,12 @@ from typing import Any
 import numpy as np
 
 from dynaware.errors import InputError
-from dynaware.formats.headers import ColumnNames, simplify
-from dynaware.formats.table import Table, read_table
+from dynaware.ids import one_line, positions
+from dynaware.tables.headers import ColumnNames, simplify
+from dynaware.tables.table import Table, read_table
 from dynaware.tabular.building import from_outcomes
-from dynaware.tabular.mdp import END, MDP, one_line, positions
-
-STATE = (
-    "s",
-    "idstatefrom",
-    "state from",
-    "from state",
-    "from",
-    "source",
-    "src",
-    "current state",
-    "state id",
-    "obs",
-    "observation",
-)
-ACTION = ("a", "idaction", "act", "action id", "choice", "decision")
-NEXT_STATE = (
-    "s'",
-    "sp",
-    "s2",
-    "s next",
-    "next s",
-    "ns",
-    "idstateto",
-    "state to",
-    "to state",
-    "to",
-    "next",
-    "state next",
-    "new state",
-    "state'",
-    "successor",
-    "target",
-    "destination",
-    "dst",
-    "next obs",
-    "next observation",
-)
-PROBABILITY = ("p", "pr", "prob", "proba", "transition probability", "chance")
-REWARD = ("r", "rew", "rewards", "payoff", "cost", "costs")
-TERMINATED = ("terminal", "done", "is terminal", "is done", "terminates")
+from dynaware.tabular.column_names import ACTION, NEXT_STATE, PROBABILITY, REWARD, STATE, TERMINATED
+from dynaware.tabular.mdp import END, MDP
 
 _REQUIRED = {
     "state": STATE,

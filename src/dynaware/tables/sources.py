@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from dynaware.errors import InputError
-from dynaware.formats.delimited import PARSE_FAILURES, load_csv
-from dynaware.formats.files import GZIP, damaged, decode, read_bytes
-from dynaware.formats.headers import HEADER_ROWS, Wanted, find_header
+from dynaware.tables.delimited import PARSE_FAILURES, load_csv
+from dynaware.tables.files import GZIP, damaged, decode, read_bytes
+from dynaware.tables.headers import HEADER_ROWS, Wanted, find_header
 
 _HEAD_BYTES = 2**18
 
