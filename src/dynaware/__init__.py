@@ -15,7 +15,7 @@ _HOMES = {
     "load_policy": "api.saved",
     "load_model": "api.saved",
     "play": "api.saved",
-    "transitions": "api.transitions",
+    "transitions": "api.exporting",
     "compare": "studies",
     "reproduce": "studies",
     "write_report": "api.reporting",

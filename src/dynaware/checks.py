@@ -12,12 +12,22 @@ MOST_ENTRIES = 2**31 - 1
 LARGEST_REWARD = 1e100
 """Keeps sums and squares of values finite."""
 
+_UNMENTIONED_STATES = 1_000_000
 NUMBER: Any = (float, Real)  # The test for float is the quick one.
 
 
 def check_size(count: float, what: str, most: int = MOST_ENTRIES) -> None:
     if count > most:
         raise InputError(f"{count:,} {what} are more than the limit of {most:,}. Use fewer.")
+
+
+def check_declared_states(states: int, transitions: int) -> None:
+    """A file's word for its size costs memory, so its contents must roughly bear it out."""
+    if states > 2 * transitions + _UNMENTIONED_STATES:
+        raise InputError(
+            f"it declares {states:,} states for {transitions:,} transitions, which passes the "
+            f"limit of {_UNMENTIONED_STATES:,} states in no transition. Correct the count."
+        )
 
 
 def whole(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:

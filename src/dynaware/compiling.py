@@ -13,11 +13,11 @@ def use_compilation_cache() -> None:
 
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dynaware", "jax")
     try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dynaware", "jax")
         # Cached programs are executed, so nobody else may write here.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
+    except (OSError, RuntimeError):  # The second is for a user who has no home.
         return
     if os.access(folder, os.W_OK):
         from jax.experimental.compilation_cache import compilation_cache

@@ -21,8 +21,12 @@ def plain(value: Any) -> Any:
         fields = [f for f in dataclasses.fields(value) if f.metadata.get("listed", True)]
         return {f.name: plain(getattr(value, f.name)) for f in fields}
     if isinstance(value, np.ndarray | np.generic):
-        ready = value.dtype.kind in "biuU" or (value.dtype.kind == "f" and np.isfinite(value).all())
-        return value.tolist() if ready else plain(value.tolist())
+        if value.dtype.kind == "f" and not np.isfinite(value).all():
+            cells = np.array(value, dtype=object)
+            cells[np.isnan(value)] = None
+            cells[value == np.inf], cells[value == -np.inf] = "inf", "-inf"
+            return cells.tolist()
+        return value.tolist() if value.dtype.kind in "biufU" else plain(value.tolist())
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

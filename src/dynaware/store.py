@@ -32,17 +32,22 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, content: Any) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(_json(content), encoding="utf-8")
+        scratch.write_text(_json(content) + "\n", encoding="utf-8")
 
 
-def _json(content: Any) -> str:
-    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+def _json(content: Any, margin: str = "") -> str:
+    """A line for each key. A list stays on one line, which is several times faster to write."""
+    if not (isinstance(content, dict) and content):
+        return json.dumps(content, allow_nan=False)
+    inner = margin + "  "
+    lines = (f"{inner}{json.dumps(str(key))}: {_json(x, inner)}" for key, x in content.items())
+    return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise damaged(path, error) from error
     if not isinstance(content, dict):
         raise damaged(path, "it holds no JSON object")
@@ -69,13 +74,17 @@ def _taken(folder: Path) -> InputError:
 def create_folder(path: PathLike, kind: str, **manifest: Any) -> Path:
     """Start a folder of `kind` (run, probe, ...). One that holds anything is refused."""
     folder = Path(path)
-    text = _json({"format_version": FORMAT_VERSION, "kind": kind, **manifest})
+    text = _json({"format_version": FORMAT_VERSION, "kind": kind, **manifest}) + "\n"
     try:
         check_unused(folder)
         folder.mkdir(parents=True, exist_ok=True)
         # Exclusive creation settles a race between two processes given one folder.
-        with (folder / MANIFEST).open("x", encoding="utf-8") as file:
-            file.write(text)
+        (folder / MANIFEST).touch(exist_ok=False)
+        try:
+            (folder / MANIFEST).write_text(text, encoding="utf-8")
+        except OSError:  # Half a manifest would pass for a damaged result.
+            (folder / MANIFEST).unlink()
+            raise
     except FileExistsError:
         raise _taken(folder) from None
     except OSError as error:
@@ -115,6 +124,10 @@ def sole_writer(folder: Path) -> Iterator[None]:
         raise InputError(
             f"Another process is writing to {folder}. Wait for it, or choose another --out."
         ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Copy it to where you can write."
+        ) from error
     try:
         yield
     finally:

@@ -1,9 +1,8 @@
 """Arrays, Cassandra, PRISM and Storm files, and every reader under fuzzing."""
 
-import os
-
 import numpy as np
 import pytest
+from damage import mangled
 
 import dynaware as dw
 from dynaware.formats.policies import read_policy_file
@@ -129,25 +128,6 @@ def test_npz_objects_are_never_unpickled():
         dw.read_mdp("objects.npz")
 
 
-PIECES = [
-    b"",
-    b"\n",
-    b",",
-    b";",
-    b'"',
-    b" ",
-    b":",
-    b"*",
-    b"-1",
-    b"1e999",
-    b"nan",
-    b"9" * 25,
-    b"\0",
-    b"\xff",
-    b"\r",
-]
-
-
 @pytest.mark.parametrize(
     "name",
     [
@@ -168,11 +148,9 @@ def test_damaged_files_raise_only_input_errors(files, name):
         np.savez(name, P=forest.transitions.toarray().reshape(3, 2, 3), R=np.ones(3), gamma=0.9)
     elif stem in ("m", "policy"):
         write_table((forest if stem == "m" else dw.solve(forest, horizon=2)).to_frame(), name)
-    original, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
-    for _ in range(int(os.environ.get("DYNAWARE_TEST_SEEDS", 40))):
-        at, piece = rng.integers(len(original)), PIECES[rng.integers(len(PIECES))]
-        skip = [0, 1, len(piece), 8, len(original)][rng.integers(5)]
-        path.write_bytes(original[:at] + piece + original[at + skip :])
+    refused = 0
+    for content in mangled(path.read_bytes()):
+        path.write_bytes(content)
         try:
             if stem == "policy":
                 dw.evaluate(forest, read_policy_file(name, forest), horizon=2)

@@ -86,6 +86,15 @@ def test_the_command_never_imports_jax(tmp_path):
     assert "26.244000" in done.stdout
 
 
+def test_commands_that_touch_no_table_never_import_polars():
+    code = (
+        "import sys; from dynaware.cli import main;"
+        "sys.exit(main(['solve', 'forest']) or main(['probe', 'forest', '--per-pair', '9'])"
+        " or main(['budget', 'forest', '--epsilon', '1']) or 'polars' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
 @pytest.mark.parametrize("mode", [0o700, 0o777])
 def test_kernels_work_where_nothing_can_be_written(tmp_path, monkeypatch, mode):
     """A file in the way blocks a folder even for root. A shared folder must not be trusted."""

@@ -1,10 +1,10 @@
-import copy
 import csv
 import json
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from damage import corruptions
 
 from dynaware import store
 from dynaware.api.learning import learn_from_log
@@ -169,17 +169,6 @@ def test_a_stored_name_cannot_lead_out_of_the_folder(study):
     store.write_json(study / "report.json", stored)
     with pytest.raises(InputError, match="no plain file name"):
         write_report(study)
-
-
-def corruptions(value):
-    """`value` with one part, at any depth, replaced by something else."""
-    yield from (None, "text", [[]], -1.5)
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(min(len(value), 1)):
-            for part in corruptions(value[key]):
-                changed = copy.copy(value)
-                changed[key] = part
-                yield changed
 
 
 def test_damaged_results_give_a_report_or_an_input_error(study, run, undrawn):

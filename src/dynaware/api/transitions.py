@@ -1,4 +1,4 @@
-"""Recorded transitions: out of a run as a table, and into a run from a table or a data set."""
+"""Recorded transitions to start a run from: a table, another run or a data set."""
 
 import os
 from importlib.util import find_spec
@@ -6,31 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from dynaware import store
-from dynaware.api.run_folder import Manifest, read_transitions
+from dynaware.api.exporting import FLAGS, VECTORS, transitions
 from dynaware.deep.acting import uniform_log_prob
 from dynaware.deep.history import record_type
 from dynaware.envs.spaces import Spaces
 from dynaware.envs.stepping import LARGEST
 from dynaware.errors import InputError, missing_extra
 from dynaware.tables.table import read_table
-
-VECTORS = ("obs", "action", "next_obs")
-FLAGS = ("terminated", "truncated")
-
-
-def transitions(folder: store.PathLike) -> pl.DataFrame:
-    """Every transition in a run folder, in the environment's units, whether or not it finished."""
-    records = read_transitions(Path(folder), Manifest.read(folder).spaces)
-    columns: dict[str, np.ndarray] = {}
-    for name in ("episode", "obs", "action", "reward", "next_obs", *FLAGS):
-        if name in VECTORS:
-            columns |= {f"{name}_{i}": column for i, column in enumerate(records[name].T)}
-        else:
-            columns[name] = records[name].astype(bool) if name in FLAGS else records[name]
-    return pl.DataFrame({name: np.ascontiguousarray(column) for name, column in columns.items()})
 
 
 def read_data(source: Any, spaces: Spaces) -> np.ndarray:

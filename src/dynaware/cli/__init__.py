@@ -1,10 +1,11 @@
 """The `dynaware` command. Each subcommand is a module here with `main(argv) -> exit status`."""
 
+import gc
 import os
 import sys
 from importlib import import_module
 
-from dynaware import __version__
+from dynaware import __version__, store
 from dynaware.errors import InputError, RunError, unknown
 
 COMMANDS = {
@@ -32,6 +33,9 @@ def main(argv: list[str] | None = None) -> int:
         print("usage: dynaware COMMAND [--help]\n")
         print("\n".join(f"  {command:10} {job}" for command, job in COMMANDS.items()))
         return 0
+    if argv is None:
+        # Imports make many objects and no garbage; collecting at the usual rate slows them.
+        gc.set_threshold(50_000)
     try:
         if name not in COMMANDS:
             raise unknown("command", name, COMMANDS)
@@ -43,6 +47,13 @@ def main(argv: list[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would fail again on flushing at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (OSError, MemoryError) as error:
+        if isinstance(error, OSError) and error.errno not in store.NO_ROOM:
+            raise
+        cause = getattr(error, "strerror", "Out of memory")
+        notes = getattr(error, "__notes__", ())
+        print(f"error: {cause}. Make room, or ask for less.", *notes, file=sys.stderr)
         return 1
     except KeyboardInterrupt as stop:
         print("Interrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)

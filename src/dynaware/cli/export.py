@@ -25,7 +25,7 @@ class Flags:
 
 def main(argv: list[str]) -> int:
     flags = parse(Flags, "export", argv)
-    from dynaware.api.transitions import transitions
+    from dynaware.api.exporting import transitions
     from dynaware.tables.writing import write_table
 
     table = transitions(flags.run)

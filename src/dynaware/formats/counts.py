@@ -2,8 +2,6 @@
 
 import dataclasses
 import json
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +9,7 @@ import numpy as np
 
 from dynaware import store
 from dynaware.checks import LARGEST_REWARD, checked_range
+from dynaware.formats.archives import ARCHIVE_FAILURES, open_archive
 from dynaware.ids import id_array
 from dynaware.results import plain
 from dynaware.tabular.experience import MOST_SAMPLES, Cells, Experience, blank_model, merge
@@ -57,12 +56,9 @@ def write_counts(folder: Path, saved: Saved) -> None:
 def read_counts(folder: Path) -> Saved:
     path = folder / COUNTS
     try:
-        with np.load(path, allow_pickle=False) as arrays:
+        with open_archive(path) as arrays:
             return _from_arrays(arrays)
-    except (
-        *(OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError),
-        *(RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error),
-    ) as error:
+    except ARCHIVE_FAILURES as error:
         raise store.damaged(path, error) from error
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dynaware.checks import check_size
+from dynaware.checks import check_declared_states, check_size
 from dynaware.errors import InputError, unknown
 from dynaware.store import PathLike
-from dynaware.tables.files import read_text
+from dynaware.tables.files import naming, read_text
 from dynaware.tables.headers import Wanted
 from dynaware.tables.sources import Cells
 from dynaware.tables.table import Table
@@ -81,7 +81,9 @@ def read_explicit(
     keys = ("state", "choice", "next state") if chosen else ("state", "next state")
     table = lines.table(*keys, "probability", "action")
     count = int(head[0]) if prism else len(table)  # In Storm's files every state has a line.
-    check_size(count, f"states in {path}", MOST_STATES)
+    with naming(path):
+        check_size(count, "states", MOST_STATES)
+        check_declared_states(count, len(table))
     state, choice, successor = _keys(table, count, len(table))
     count = count if prism else int(max(state.max(), successor.max())) + 1
     stuck = np.flatnonzero(np.bincount(state, minlength=count) == 0)

@@ -1,17 +1,16 @@
 """NumPy archives that hold the arrays of `MDP.from_arrays` or `MDP.from_pairs`."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from dynaware.checks import check_declared_states
 from dynaware.errors import InputError
-from dynaware.tables.files import MOST_BYTES, damaged, naming, read_bytes
+from dynaware.formats.archives import ARCHIVE_FAILURES, open_archive
+from dynaware.tables.files import damaged, naming, read_bytes
 from dynaware.tables.headers import ColumnNames, Wanted
 from dynaware.tabular.mdp import MDP
 
@@ -31,7 +30,6 @@ _OPTIONAL = {
     "pair_action": ("a indices",),
 }
 _SPARSE = ("_data", "_indices", "_indptr", "_shape")
-_FAILURES = (OSError, ValueError, EOFError, MemoryError, RuntimeError, SyntaxError, TypeError)
 
 
 def read_npz(
@@ -60,6 +58,8 @@ def read_npz(
             if isinstance(settings[role], np.ndarray) and not settings[role].ndim:
                 settings[role] = single[role]
         P, R, states = arrays["P"], arrays["R"], arrays.get("states")
+        if isinstance(P, csr_array):
+            check_declared_states(P.shape[-1], max(P.nnz, len(P.indptr) - 1))
         if "pair_state" in arrays and "pair_action" in arrays:
             pairs = arrays["pair_state"], arrays["pair_action"]
             return MDP.from_pairs(*pairs, P, R, labels=states, **settings)
@@ -73,9 +73,7 @@ def _load(path: Path, wanted: Wanted) -> tuple[dict[str, Any], dict[str, str]]:
     if read_bytes(path, 2) != b"PK":
         raise InputError(f"{path} is not an .npz archive. Write one with numpy.savez.")
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            if sum(member.file_size for member in archive.zip.infolist()) > MOST_BYTES:
-                raise InputError(f"{path} unpacks to more than 16 GiB. Store P as a sparse matrix.")
+        with open_archive(path) as archive:
             keys = [key.removesuffix("_indptr") for key in archive.files]
             if missing := wanted.missing(keys):
                 raise InputError(
@@ -86,7 +84,7 @@ def _load(path: Path, wanted: Wanted) -> tuple[dict[str, Any], dict[str, str]]:
             return {role: _array(archive, name) for role, name in names.items()}, names
     except InputError:
         raise
-    except (*_FAILURES, KeyError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+    except ARCHIVE_FAILURES as error:
         if "pickle" in str(error):
             raise InputError(
                 f"{path} holds Python objects, which are never loaded since they can run code. "

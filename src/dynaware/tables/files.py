@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from dynaware.errors import InputError
 
@@ -21,19 +22,27 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
         with path.open("rb") as file:
             if count >= 0 or file.peek(2)[:2] != GZIP:
                 return file.read(count)
-            parts: list[bytes] = []
-            with gzip.open(file) as packed:
-                while part := packed.read(2**24):
-                    parts.append(part)
-                    if len(parts) > MOST_BYTES // 2**24:
-                        raise InputError(
-                            f"{path} unpacks to more than 16 GiB. Give a smaller file."
-                        )
-            return b"".join(parts)
+            return _unpacked(file, path)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise damaged(path, error) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def _unpacked(file: BinaryIO, path: Path) -> bytes:
+    """The rate so far foretells the size, so a huge file is refused before it fills the memory."""
+    parts: list[bytes] = []
+    stored = path.stat().st_size
+    with gzip.open(file) as packed:
+        while part := packed.read(2**24):
+            parts.append(part)
+            scale = stored / file.tell() if len(parts) >= 16 and file.seekable() else 1
+            if packed.tell() * scale > MOST_BYTES:
+                raise InputError(
+                    f"{path} unpacks at a rate that passes the limit of 16 GiB. Unpack it first, "
+                    "or give a smaller file."
+                )
+    return b"".join(parts)
 
 
 def decode(data: bytes, encoding: str, path: Path, whole: bool = True) -> str:

@@ -67,7 +67,8 @@ class Wanted:
 
     def candidates(self, header: Sequence[object]) -> dict[str, list[int]]:
         """The columns of `header` that could play each role."""
-        exact, simple = [str(cell).strip() for cell in header], [simplify(cell) for cell in header]
+        names = [simplify(cell) for cell in header]
+        exact, simple = _places(str(cell).strip() for cell in header), _places(names)
         found: dict[str, list[int]] = {}
         for role, name in self.given.items():
             if isinstance(name, int):
@@ -75,7 +76,7 @@ class Wanted:
             else:
                 found[role] = _where(exact, [name]) or _where(simple, [simplify(name)])
         taken = {at for places in found.values() for at in places}
-        free = [None if at in taken else name for at, name in enumerate(simple)]
+        free = _places("" if at in taken else name for at, name in enumerate(names))
         for role, aliases in {**self.required, **self.optional}.items():
             if role not in found:
                 found[role] = _where(free, [simplify(role)]) or _where(free, map(simplify, aliases))
@@ -138,9 +139,15 @@ def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*|n/?a|nan|null", cell, re.IGNORECASE))
 
 
-def _where(names: Sequence[str | None], sought: Iterable[str]) -> list[int]:
-    wanted = set(sought) - {""}
-    return [at for at, name in enumerate(names) if name in wanted]
+def _places(names: Iterable[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        places.setdefault(name, []).append(at)
+    return places
+
+
+def _where(places: Mapping[str, list[int]], sought: Iterable[str]) -> list[int]:
+    return sorted(at for name in set(sought) - {""} for at in places.get(name, ()))
 
 
 def _example(roles: Aliases) -> str:

@@ -68,7 +68,7 @@ class Table:
     @property
     def unused(self) -> list[str]:
         """The headers of the columns that play no role."""
-        used = self._places.values()
+        used = set(self._places.values())
         return [name for at, name in enumerate(self.header) if at not in used and name.strip()]
 
     def name(self, role: str) -> str:

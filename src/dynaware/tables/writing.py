@@ -1,6 +1,7 @@
 """Writes a table in the format that its name asks for."""
 
 import gzip
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +14,8 @@ SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".arrow", ".xlsx")
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 """Text that a spreadsheet would run if it met it in a CSV file."""
 
-_SHEET_ROWS = 2**20 - 1
+_SHEET_ROWS, _SHEET_COLUMNS = 2**20 - 1, 2**14
+_CELLS_AT_ONCE = 2**20
 
 
 def check_destination(path: PathLike, overwrite: bool = False) -> Path:
@@ -30,8 +32,11 @@ def write_table(frame: pl.DataFrame, path: PathLike, overwrite: bool = False) ->
     """Write all of `frame` or nothing. Text stays text when a spreadsheet opens the file."""
     file = check_destination(path, overwrite)
     suffix = file.suffix.lower()
-    if suffix == ".xlsx" and len(frame) > _SHEET_ROWS:
-        raise InputError(f"{len(frame):,} rows do not fit an Excel sheet. Write .csv or .parquet.")
+    if suffix == ".xlsx" and (len(frame) > _SHEET_ROWS or frame.width > _SHEET_COLUMNS):
+        raise InputError(
+            f"{len(frame):,} rows of {frame.width:,} columns do not fit an Excel sheet. Write .csv "
+            "or .parquet."
+        )
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with atomic(file) as scratch:
@@ -42,13 +47,21 @@ def write_table(frame: pl.DataFrame, path: PathLike, overwrite: bool = False) ->
             elif suffix == ".xlsx":
                 _write_sheet(frame, scratch)
             else:
-                with (gzip.open if suffix == ".gz" else open)(scratch, "wb") as stream:
-                    text = _defused(frame).write_csv(separator="\t" if suffix == ".tsv" else ",")
-                    stream.write(text.encode())
+                _write_text(_defused(frame), scratch, suffix)
     except OSError as error:
         raise InputError(
             f"Cannot write {file}: {error.strerror or error}. Choose another --out."
         ) from error
+
+
+def _write_text(frame: pl.DataFrame, path: Path, suffix: str) -> None:
+    """In pieces, so that the whole text is never in memory."""
+    rows, separator = _CELLS_AT_ONCE // max(frame.width, 1) + 1, "\t" if suffix == ".tsv" else ","
+    # gzip's default level takes many times as long, to save about a tenth.
+    with gzip.open(path, "wb", compresslevel=1) if suffix == ".gz" else path.open("wb") as stream:
+        for at in range(0, max(len(frame), 1), rows):
+            text = frame.slice(at, rows).write_csv(separator=separator, include_header=not at)
+            stream.write(text.encode())
 
 
 def _defused(frame: pl.DataFrame) -> pl.DataFrame:
@@ -68,7 +81,7 @@ def _write_sheet(frame: pl.DataFrame, path: Path) -> None:
 
     with path.open("wb") as stream, xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
-        for row, cells in enumerate([frame.columns, *frame.iter_rows()]):
+        for row, cells in enumerate(chain([frame.columns], frame.iter_rows())):
             for column, cell in enumerate(cells):
                 if isinstance(cell, int | float) and abs(cell) < (
                     1e15 if isinstance(cell, int) else 1e308
