@@ -1,6 +1,7 @@
 """Writes a table in the format that its name asks for."""
 
 import gzip
+import io
 from itertools import chain
 from pathlib import Path
 
@@ -37,15 +38,18 @@ def write_table(frame: pl.DataFrame, path: PathLike, overwrite: bool = False) ->
             f"{len(frame):,} rows of {frame.width:,} columns do not fit an Excel sheet. Write .csv "
             "or .parquet."
         )
+    packed = io.BytesIO()  # The writers of Parquet and Excel would garble a full disk's error.
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with atomic(file) as scratch:
             if suffix == ".parquet":
-                frame.write_parquet(scratch)
+                frame.write_parquet(packed)
+                scratch.write_bytes(packed.getbuffer())
             elif suffix == ".arrow":
                 frame.write_ipc(scratch)
             elif suffix == ".xlsx":
-                _write_sheet(frame, scratch)
+                _write_sheet(frame, packed)
+                scratch.write_bytes(packed.getbuffer())
             else:
                 _write_text(_defused(frame), scratch, suffix)
     except OSError as error:
@@ -76,10 +80,10 @@ def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     return safe
 
 
-def _write_sheet(frame: pl.DataFrame, path: Path) -> None:
+def _write_sheet(frame: pl.DataFrame, stream: io.BytesIO) -> None:
     import xlsxwriter
 
-    with path.open("wb") as stream, xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
+    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         for row, cells in enumerate(chain([frame.columns], frame.iter_rows())):
             for column, cell in enumerate(cells):

@@ -97,7 +97,7 @@ class Learned(Result):
     def columns(self) -> dict[str, Any]:
         """A row for each action taken, by state; also by step, and its probability, if needed."""
         space = self.experience.space
-        idle = space.terminal if self.evaluated else ~self.counts.any(axis=1)
+        idle = space.terminal if self.evaluated else self.counts.sum(axis=1) == 0
         stage, pair = np.nonzero(self.weights * ~idle[space.pair_state])
         rest = np.nonzero(np.tile(idle, (len(self.weights), 1)))
         state = np.concatenate([space.pair_state[pair], rest[1]])
