@@ -1,6 +1,8 @@
 """A damaged result folder, table of transitions or study file gives a result or an InputError."""
 
 import json
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -94,6 +96,27 @@ def test_a_file_of_a_run(run, name, read):
 def test_a_checkpoint(run):
     resume = partial(dw.train, "Pendulum-v1", out=run, resume=True)
     assert refusals(run / "checkpoint.safetensors", resume)
+
+
+def test_the_result_of_a_run_that_is_resumed(run):
+    path, resume = run / "result.json", partial(dw.train, "Pendulum-v1", out=run, resume=True)
+    whole = json.loads(path.read_text())
+    contents = [json.dumps(whole | {key: "text"}).encode() for key in ("config", "eval_returns")]
+    assert refusals(path, resume, contents=contents) == 2
+
+
+def test_the_record_of_a_finished_job(tmp_path, monkeypatch):
+    monkeypatch.setattr(reporting, "write_report", lambda folder: None)
+    again = partial(dw.reproduce, "lecture-samples", "smoke", out=tmp_path, workers=1)
+    assert (again().reused, again().reused) == (0, 1)
+    (path,) = tmp_path.glob("jobs/*/job.json")
+    contents = list(reshaped(path, "record"))
+    assert refusals(path, again, contents=contents) == len(contents)
+
+
+def test_export_never_imports_jax(run):
+    code = "import sys, dynaware; dynaware.transitions(sys.argv[1]); sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code, run]).returncode == 0
 
 
 def test_any_part_of_a_runs_manifest(run):

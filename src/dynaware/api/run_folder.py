@@ -1,4 +1,7 @@
-"""What a training run keeps on disk. docs/run-folders.md describes each file."""
+"""What a training run keeps on disk. docs/run-folders.md describes each file.
+
+Weights import JAX only where they are read or written, so that `export` never loads it.
+"""
 
 import csv
 import platform
@@ -8,17 +11,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dynaware import __version__, store
 from dynaware.deep.config import TrainConfig, flag
 from dynaware.deep.history import History, Journal, read_records, record_type
-from dynaware.deep.learner import Progress
-from dynaware.deep.saving import load_checkpoint, save_checkpoint, save_tree
 from dynaware.envs.spaces import Spaces
 from dynaware.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from dynaware.deep.learner import Progress
 
 TRANSITIONS = "transitions.bin"
 CHECKPOINT = "checkpoint.safetensors"
@@ -89,7 +93,9 @@ def read_transitions(folder: Path, spaces: Spaces) -> np.ndarray:
     return read_records(path, spaces)
 
 
-def read_progress(folder: Path, fresh: Progress, recorded: int) -> Progress:
+def read_progress(folder: Path, fresh: "Progress", recorded: int) -> "Progress":
+    from dynaware.deep.saving import load_checkpoint
+
     if not (folder / CHECKPOINT).exists():
         return fresh
     progress = load_checkpoint(folder / CHECKPOINT, fresh)
@@ -113,7 +119,7 @@ class RunWriter:
     """Writes a run as it goes. The caller holds the folder's lock."""
 
     def __init__(
-        self, folder: Path, manifest: Manifest, progress: Progress, stack: ExitStack
+        self, folder: Path, manifest: Manifest, progress: "Progress", stack: ExitStack
     ) -> None:
         from tensorboardX import SummaryWriter
 
@@ -129,15 +135,17 @@ class RunWriter:
         for row in progress.metrics:
             self._plot(row)
 
-    def log(self, progress: Progress, history: History) -> None:
+    def log(self, progress: "Progress", history: History) -> None:
         """Note a new row of metrics. Only here is nothing half summed, so fit for a checkpoint."""
         self.logged = progress
         self._plot(progress.metrics[-1])
         if time.monotonic() - self.saved_at > SAVE_SECONDS:
             self.save(progress, history)
 
-    def save(self, latest: Progress, history: History) -> None:
+    def save(self, latest: "Progress", history: History) -> None:
         """The last logged checkpoint, and the `latest` policy, model and tables."""
+        from dynaware.deep.saving import save_checkpoint, save_tree
+
         self.journal.sync()
         if self.logged.seen:
             save_checkpoint(self.folder / CHECKPOINT, self.logged)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -234,12 +234,14 @@ def _evaluation(
     if folder and (folder / run_folder.RESULT).exists():
         # Resuming a finished run must not pay for its evaluation twice.
         done = store.read_json(folder / run_folder.RESULT)
-        same = done.get("config", {}).get("eval_episodes") == config.eval_episodes
-        if same and (done.get("steps"), done.get("updates")) == (
-            history.steps,
-            learner.progress.updates,
-        ):
-            return Evaluation(*(done[spec.name] for spec in fields(Evaluation)))
+        try:
+            then = done["config"]["eval_episodes"], done["steps"], done["updates"]
+            returns = [float(x) for x in done["eval_returns"]]
+            played = returns, int(done["eval_steps"]), int(done["eval_episodes_cut"])
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise store.damaged(folder / run_folder.RESULT, repr(error)) from error
+        if then == (config.eval_episodes, history.steps, learner.progress.updates):
+            return Evaluation.of(*played)
     longest = max((int(episode["length"]) for episode in history.episodes), default=0)
     limit, episodes, budget = (
         evaluation.episode_limit(stepper.env, longest),

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dynaware.deep.replay import NONE
 from dynaware.envs.spaces import Spaces
 from dynaware.store import damaged
+
+NONE = -1
+"""The link of a row that has no neighbour in its episode."""
 
 
 def record_type(spaces: Spaces) -> np.dtype:
@@ -35,7 +37,7 @@ def record_type(spaces: Spaces) -> np.dtype:
 
 
 def _checksums(records: np.ndarray) -> list[int]:
-    raw, size = memoryview(records.tobytes()), records.itemsize
+    raw, size = np.ascontiguousarray(records).view(np.uint8).data, records.itemsize
     return [zlib.crc32(raw[start : start + size - 4]) for start in range(0, len(raw), size)]
 
 
@@ -54,7 +56,8 @@ def read_records(path: Path, spaces: Spaces) -> np.ndarray:
     broken = np.flatnonzero(records["checksum"] != _checksums(records))
     if len(broken):
         raise damaged(path, f"transition {broken[0] + 1} fails its checksum")
-    return records[np.argsort(records["order"], kind="stable")]
+    order = records["order"]
+    return records if (order[1:] >= order[:-1]).all() else records[np.argsort(order, kind="stable")]
 
 
 class Journal:

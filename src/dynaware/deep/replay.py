@@ -10,10 +10,9 @@ from jaxtyping import Array, Float, Int
 
 from dynaware.deep.batch import Batch
 from dynaware.deep.fusion import once
+from dynaware.deep.history import NONE
 from dynaware.deep.scales import Scales
 from dynaware.envs.spaces import Spaces
-
-NONE = -1
 
 
 class Replay(eqx.Module):

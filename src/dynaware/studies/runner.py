@@ -123,12 +123,18 @@ def _keep(job: Job, outcome: Outcome, home: Path | None) -> Record:
                 scratch.write_bytes(content)
         # Written last: its presence is what marks the job finished.
         about = {"name": job.name, "settings": job.settings(), "seconds": outcome.seconds}
-        write_json(home / RECORD, about | {"record": record})
+        write_json(home / RECORD, about | {"checksum": _checksum(record), "record": record})
     return record
 
 
+def _checksum(record: Record) -> str:
+    return hashlib.sha256(json.dumps(record).encode()).hexdigest()[:12]
+
+
 def _load(home: Path) -> Record:
-    record = read_json(home / RECORD).get("record")
-    if not isinstance(record, dict):
+    saved = read_json(home / RECORD)
+    if not isinstance(record := saved.get("record"), dict):
         raise damaged(home / RECORD, "it holds no record")
+    if saved.get("checksum") not in (None, _checksum(record)):  # Older folders have none.
+        raise damaged(home / RECORD, "it fails its checksum")
     return record
