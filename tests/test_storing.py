@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from dynaware import store
+from dynaware.errors import InputError
 from dynaware.results import plain
 from dynaware.tables import writing
 
@@ -29,3 +30,9 @@ def test_a_table_written_in_pieces_has_one_header_and_every_row(tmp_path, monkey
     writing.write_table(frame, tmp_path / name)
     back = pl.read_csv(tmp_path / name)
     assert (back.columns, back.rows()) == (frame.columns, frame.rows())
+
+
+def test_a_folder_that_cannot_be_locked_is_named(tmp_path):
+    (tmp_path / ".lock").mkdir()  # This stops root too, unlike permissions.
+    with pytest.raises(InputError, match="Cannot write to"), store.sole_writer(tmp_path):
+        pass
