@@ -1,12 +1,10 @@
 """What training reaches, on seeds that no default was tuned on. Finished runs are kept and skipped.
 
-python benchmarks/training/returns.py FOLDER [defaults] [halfcheetah] [distractors] [picture] [lqr]
+python benchmarks/training/returns.py FOLDER [defaults] [distractors] [picture] [lqr]
 """
 
 import os
 import sys
-import time
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,22 +16,28 @@ from dynaware.envs.lqr import CONTROL, DRIFT
 SEEDS = range(5)
 TUNING_SEED = 100
 DEFAULT_RATE = dw.TrainConfig().model_rate
+PLAIN = {
+    "updates_per_step": 4,
+    "actor_delay": 1,
+    "averaging": 0,
+    "actor_rate": 1e-3,
+    "critic_rate": 1e-3,
+    "reward_rate": 1e-3,
+    "target_rate": 0.01,
+}
+"""SAC as it is usually run, so that the losses are compared with no help from our planner."""
 CLUTTERED = {
     "distractors": "rotating:20",
     "model_width": 12,
     "model_depth": 1,
     "model_share": 0.9,
     "steps": 7200,
-}
-WIDE = {"planner_width": 128, "batch_size": 128, "updates_per_step": 2}
+} | PLAIN
 LINEAR = {"loss": "mle", "model_kind": "linear", "model_rate": 1e-2, "model_updates_per_step": 0.25}
 LQR = {
     "sac": {"steps": 5000},
-    "ddpg": WIDE | {"steps": 5000},
-    "ddpg-mle": WIDE
-    | LINEAR
-    | {"steps": 10_000, "critic_rate": 3e-4, "actor_rate": 1e-4, "target_rate": 0.02}
-    | {"rollout_length": 8, "loss_horizon": 1, "model_share": 0.9, "initial_starts": 0.5},
+    "ddpg": {"steps": 5000},
+    "ddpg-paml": {"steps": 5000, "loss": "paml"},
     "reinforce-mle": LINEAR
     | {"steps": 6000, "case": "c", "updates_per_step": 0.5, "loss_horizon": 25},
     "reinforce-paml": {"steps": 10_000, "case": "c"},
@@ -55,14 +59,6 @@ def defaults():
         show(env, [train(env, env, seed, steps=steps).final_return for seed in SEEDS])
 
 
-def halfcheetah():
-    for loss, seed in product(("paml", "none"), (1, 2)):
-        started = time.process_time()
-        run = train(f"halfcheetah-{loss}", "HalfCheetah-v5", seed, steps=50_000, loss=loss)
-        seconds = time.process_time() - started
-        print(f"HalfCheetah-v5, {loss}: {run.final_return:.0f}, {seconds:.0f} CPU s", flush=True)
-
-
 def distractors():
     """Each loss gets the best of the same three learning rates, chosen on another seed."""
 
@@ -76,7 +72,8 @@ def distractors():
         show(f"{loss}, tuning", list(trials.values()))
         for rate in sorted({best, DEFAULT_RATE}):
             show(f"{loss} at rate {rate}", [final(loss, rate, seed) for seed in SEEDS])
-    show("none", [final("none", DEFAULT_RATE, seed) for seed in SEEDS])
+    for loss in ("focused", "none"):
+        show(loss, [final(loss, DEFAULT_RATE, seed) for seed in SEEDS])
 
 
 def picture():
@@ -135,6 +132,6 @@ def lqr():
 
 if __name__ == "__main__":
     os.environ["PJRT_NPROC"] = "1"
-    parts = {part.__name__: part for part in (defaults, halfcheetah, distractors, picture, lqr)}
+    parts = {part.__name__: part for part in (defaults, distractors, picture, lqr)}
     for name in sys.argv[2:] or parts:
         parts[name]()

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 REPEATS = 2
-SAC = "--planner-width 64 --batch-size 64 --eval-episodes 0"
+SAC = "--planner-width 64 --batch-size 64 --actor-delay 1 --eval-episodes 0"
 PLAIN = "--loss none --critic-norm none"
 
 
@@ -54,9 +54,9 @@ if __name__ == "__main__":
             f"{theirs / mine:.2f} times as fast",
             flush=True,
         )
-    alone, with_model = ours("--loss none"), ours("--loss paml")
+    alone, with_model = ours("--loss none"), ours("--loss paml --model-share 0.5")
     print(
-        f"Default SAC: {alone * 1e6:.0f} us; with PAML {with_model * 1e6:.0f} us, "
+        f"With the normalised critic: {alone * 1e6:.0f} us; with PAML {with_model * 1e6:.0f} us, "
         f"{with_model / alone:.2f} times"
     )
     with tempfile.TemporaryDirectory() as cache:

@@ -91,7 +91,7 @@ class Workers:
         self._idle: list[Any] = []
         self._waiting: deque[Any] = deque()
         self._owns_connection = ray is not None and _connect(ray)
-        self._on_cluster = ray is not None
+        self.on_cluster = ray is not None
 
     def __enter__(self) -> Self:
         return self
@@ -104,7 +104,7 @@ class Workers:
 
     def run(self, jobs: Mapping[Any, Job]) -> Iterator[Outcome]:
         self._waiting = waiting = deque(jobs)
-        if self._on_cluster:
+        if self.on_cluster:
             return _run_on_cluster(jobs, waiting)
         if self.count == 1:
             return _run_here(jobs, waiting)
@@ -155,10 +155,11 @@ _DIED = "its process died on every try (a crash in native code, or too little me
 def _run_here(jobs: Mapping[Any, Job], waiting: deque[Any]) -> Iterator[Outcome]:
     while waiting:
         name = waiting.popleft()
-        yield _attempt(name, jobs[name])
+        yield attempt(name, jobs[name])
 
 
-def _attempt(name: Any, job: Job) -> Outcome:
+def attempt(name: Any, job: Job) -> Outcome:
+    """Run one job in this process."""
     started = time.perf_counter()
     try:
         # Standard output belongs to the caller's result, which may be JSON.
@@ -197,7 +198,7 @@ def _attempt_packed(name: Any, payload: bytes) -> bytes:
     """Runs in a worker. Pickling happens here so that its errors are the job's, not the pool's."""
     import cloudpickle
 
-    outcome = _attempt(name, lambda: _unpack(payload)())
+    outcome = attempt(name, lambda: _unpack(payload)())
     try:
         return cloudpickle.dumps(outcome)
     except Exception as error:

@@ -66,6 +66,8 @@ class Run(Evaluation):
     compile_seconds: float
     dimension_error: list[float] | None
     dimension_weight: list[float] | None
+    dimension_relevance: list[float] | None
+    """With `focus`, how much the decision depends on each dimension. The mean is 1."""
     notes: list[str]
     folder: Path | None
     policy: Actor = field(metadata=UNLISTED)

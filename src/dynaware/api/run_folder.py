@@ -54,7 +54,7 @@ class Manifest:
     def read(folder: store.PathLike) -> "Manifest":
         saved = store.open_folder(folder, "run")
         try:
-            config, spaces = TrainConfig(**saved["config"]), Spaces.rebuild(saved["spaces"])
+            config, spaces = _config(saved["config"]), Spaces.rebuild(saved["spaces"])
             return Manifest(
                 str(saved["env"]), config, spaces, [*saved["supplied"]], int(saved["brought"])
             )
@@ -75,6 +75,12 @@ class Manifest:
                     f"{folder} was trained with {what} {before}, not {now}. Resume it unchanged, "
                     "or start a new run with another --out."
                 )
+
+
+def _config(saved: dict[str, Any]) -> TrainConfig:
+    """A setting that the folder lacks is newer than the run, which went without what it adds."""
+    without: dict[str, Any] = {"focus": "off", "adapt": "off", "actor_delay": 1, "averaging": 0.0}
+    return TrainConfig(**without | {"reward_rate": saved.get("critic_rate", 1e-3)} | saved)
 
 
 def _versions() -> dict[str, str]:
@@ -149,8 +155,8 @@ class RunWriter:
         self.journal.sync()
         if self.logged.seen:
             save_checkpoint(self.folder / CHECKPOINT, self.logged)
-        scales = latest.moments.scales()
-        save_tree(self.folder / POLICY, {"policy": latest.agent.planner.policy, "scales": scales})
+        scales = latest.scales
+        save_tree(self.folder / POLICY, {"policy": latest.policy, "scales": scales})
         if model := latest.agent.model:
             learned = {"dynamics": model.dynamics, "outcomes": model.outcomes, "scales": scales}
             save_tree(self.folder / MODEL, learned)

@@ -90,7 +90,9 @@ def train(
             raise InputError(
                 f"The environment's spaces are not those of {folder}. Start a new run."
             )
-        config = config if saved else configure(spaces, **given)
+        if not saved:
+            # Relevance follows the dynamics' slopes, which a supplied model need not have.
+            config = configure(spaces, **({} if model is None else {"focus": "off"}) | given)
 
         learner = _new_learner(config, spaces, loss, functions)
         records, unwritten = _known_transitions(folder if saved else None, saved, data, spaces)
@@ -104,7 +106,9 @@ def train(
             raise InputError(f"{folder} has taken {history.steps:,} steps. Raise --steps to that.")
         if folder and saved:
             learner.progress = run_folder.read_progress(folder, learner.progress, history.size)
-        learner.compile(history)
+        learner.compile(
+            history, own_code=":" in config.loss or any(x is not None for x in functions.values())
+        )
 
         writer = None
         if folder:
@@ -277,6 +281,7 @@ def _result(
         compile_seconds=learner.compile_seconds,
         dimension_error=progress.dimensions.get("dimension_error"),
         dimension_weight=progress.dimensions.get("dimension_weight"),
+        dimension_relevance=None if progress.relevance is None else progress.relevance.tolist(),
         notes=notes,
         folder=folder,
         policy=actor,

@@ -12,7 +12,7 @@ from dynaware.envs.distractors import parse_distractors
 from dynaware.errors import InputError, unknown
 
 VALUE_AWARE = ("vaml", "robust-vaml", "robust-vaml-linear", "vagram")
-LOSSES = ("paml", "paml-per-start", "mle", *VALUE_AWARE)
+LOSSES = ("focused", "paml", "paml-per-start", "mle", *VALUE_AWARE)
 
 
 def setting(default: Any, help: str, low: float = -math.inf, high: float = math.inf) -> Any:
@@ -25,7 +25,7 @@ class TrainConfig:
 
     steps: int = setting(10_000, "Environment steps to train for.", 1, 100_000_000)
     loss: str = setting(
-        "paml",
+        "focused",
         f"The model's loss: {', '.join(LOSSES)}, module:function, a sum such as paml+0.1*mle, "
         "or none for the same planner with no model.",
     )
@@ -34,7 +34,9 @@ class TrainConfig:
     )
     planner: Literal["sac", "ddpg", "reinforce"] = setting("sac", "What improves the policy.")
     seed: int = setting(0, "Fixes everything that is random.", 0, 2**32 - 1)
-    preset: str | None = setting(None, "A named group of settings; other flags override it.")
+    preset: str | None = setting(
+        None, "fast, thrifty, or one of the paper's; other flags override it."
+    )
     discount: float = setting(0.99, "The discount of future rewards.", 0, 1)
 
     env_kwargs: str = setting("{}", "Keyword arguments of the environment, as JSON.")
@@ -57,21 +59,30 @@ class TrainConfig:
     model_depth: int = setting(2, "Hidden layers of the dynamics.", 0, 32)
     model_output: Literal["point", "gaussian"] = setting("point", "What the dynamics predict.")
     ensemble: int = setting(1, "Dynamics models, each trained on its own batches.", 1, 64)
+    focus: Literal["on", "off"] = setting(
+        "on", "Fades out dimensions that no decision depends on; on for the focused loss only."
+    )
+    adapt: Literal["on", "off"] = setting(
+        "on",
+        "Lowers the next two as the model's held-out errors grow; off if --model-share is given.",
+    )
     model_share: float = setting(0.5, "The share of a planner's batch that is imagined.", 0, 1)
-    rollout_length: int = setting(1, "Steps of each rollout.", 1, 10_000)
+    rollout_length: int = setting(10, "Steps of each rollout; 1 without --adapt.", 1, 10_000)
     loss_horizon: int = setting(1, "Steps that the loss sees; follows --rollout-length.", 1, 10_000)
     initial_starts: float = setting(0.0, "The share of rollouts from episodes' first states.", 0, 1)
     nearby_starts: float = setting(0.0, "The share of rollouts from near a recorded state.", 0, 1)
-    model_updates_per_step: float = setting(2.0, "Follows --updates-per-step.", 0, 10_000)
+    model_updates_per_step: float = setting(4.0, "Follows --updates-per-step.", 0, 10_000)
     model_batch_size: int = setting(
         64, "Windows in a model update; follows --batch-size.", 1, 65_536
     )
-    model_rate: float = setting(3e-3, "The model's learning rate.", 0, 1e3)
+    model_rate: float = setting(3e-3, "The learning rate of the dynamics.", 0, 1e3)
+    reward_rate: float = setting(3e-3, "That of the model's reward and termination.", 0, 1e3)
     model_optimizer: Literal["adam", "sgd"] = setting("adam", "The optimiser of the dynamics.")
     model_clip: float | None = setting(None, "The longest gradient of the dynamics.", 1e-9)
     model_rate_drops: str = setting("", "Model updates at which its rate falls tenfold: 500,1200.")
 
-    updates_per_step: float = setting(4.0, "Planner updates for each environment step.", 0, 10_000)
+    updates_per_step: float = setting(8.0, "Planner updates for each environment step.", 0, 10_000)
+    actor_delay: int = setting(2, "The actor learns in one of this many planner updates.", 1, 8)
     critic_updates_per_step: float = setting(
         0.0, "Further updates of the critic alone, on real data, before the model's.", 0, 10_000
     )
@@ -82,9 +93,12 @@ class TrainConfig:
     planner_depth: int = setting(2, "Hidden layers of the actor and the critic.", 0, 32)
     actor_width: int = setting(64, "The actor's own width; follows --planner-width.", 1, 8192)
     critic_norm: Literal["none", "rms"] = setting("rms", "Normalises the critic's hidden layers.")
-    actor_rate: float = setting(1e-3, "The actor's learning rate.", 0, 1e3)
-    critic_rate: float = setting(1e-3, "The critic's learning rate.", 0, 1e3)
-    target_rate: float = setting(0.01, "How far target networks move in an update.", 0, 1)
+    actor_rate: float = setting(3e-3, "The actor's learning rate.", 0, 1e3)
+    critic_rate: float = setting(3e-3, "The critic's learning rate.", 0, 1e3)
+    target_rate: float = setting(0.04, "How far target networks move in an update.", 0, 1)
+    averaging: float = setting(
+        0.05, "The final policy averages about this last share of training; 0 takes the last.", 0, 1
+    )
 
     warmup: int = setting(200, "Steps of random actions, before the first update.", 0)
     stretch: int = setting(
@@ -107,6 +121,8 @@ class TrainConfig:
             )
         if self.planner == "reinforce" and self.critic_updates_per_step:
             raise InputError("REINFORCE has no critic. Drop --critic-updates-per-step.")
+        if self.planner == "reinforce" and (self.adapt == "on" or self.actor_delay > 1):
+            raise InputError("REINFORCE has no critic. Drop --adapt and --actor-delay.")
         if self.loss != "none":
             self._check_pairing([name for _, name in loss_terms(self.loss)])
 
@@ -132,7 +148,8 @@ class TrainConfig:
                 f"{losses[0]} sees only a model's mean, so a Gaussian's spread would go untrained. "
                 f"Add a likelihood term: --loss {losses[0]}+0.1*mle."
             )
-        if self.planner != "reinforce" and self.rollout_length > self.batch_size:
+        whole_rollouts = self.planner != "reinforce" and self.adapt == "off"
+        if whole_rollouts and self.rollout_length > self.batch_size:
             raise InputError(
                 f"A rollout of {self.rollout_length} steps does not fit in a batch of "
                 f"{self.batch_size}. Shorten --rollout-length, or raise --batch-size."

@@ -30,8 +30,8 @@ def measure(model: Model, held_out: Batch, planner: Planner, key: Array) -> dict
     slopes, (imagined, predicted) = jax.grad(model_return, has_aux=True)(0 * held_out.obs[0])
     real = planner.returns(held_out, value_key)
     # Without a baseline both gradients are mostly the same noise, and their cosine is always 1.
-    baseline = planner.value(held_out.obs, value_key)
-    baseline += planner.baseline(held_out, real - planner.discounts(held_out) * baseline)
+    value = planner.value(held_out.obs, value_key)
+    baseline = value + planner.baseline(held_out, real - planner.discounts(held_out) * value)
 
     def gradient(path: Batch, returns: Array) -> Array:
         credit = planner.ratios(held_out) * (returns - planner.discounts(path) * baseline)
@@ -41,6 +41,8 @@ def measure(model: Model, held_out: Batch, planner: Planner, key: Array) -> dict
     return {
         "real_gradient": gradient(held_out, real),
         "model_gradient": gradient(imagined, predicted),
+        "advantage": jnp.mean((real[0] - value[0]) ** 2),
+        "advantage_error": jnp.mean((real[0] - predicted[0]) ** 2),
         "squared_error": jnp.mean(error**2, 0),
         "squared_slope": jnp.mean((slopes * model.scales.change) ** 2, 0),
     }
@@ -53,7 +55,7 @@ def summarize(means: dict[str, np.ndarray]) -> dict[str, float]:
     return {
         "prediction_error": float(np.sqrt(means["squared_error"].mean())),
         "gradient_cosine": float(real @ model / norms) if norms else float("nan"),
-    }
+    } | {name: float(means[name]) for name in ("model_share", "rollout_length") if name in means}
 
 
 def by_dimension(means: dict[str, np.ndarray]) -> dict[str, list[float]]:

@@ -3,25 +3,28 @@
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from dynaware.deep import diagnostics
+from dynaware.deep import diagnostics, focus, lockstep
 from dynaware.deep.acting import Actor
 from dynaware.deep.config import TrainConfig
-from dynaware.deep.fusion import compiler_options
 from dynaware.deep.history import History
 from dynaware.deep.losses import Loss
-from dynaware.deep.replay import Replay, filled_replay, pack
-from dynaware.deep.scales import Moments
-from dynaware.deep.updates import Agent, Schedule, run_stretch
+from dynaware.deep.policies import Policy
+from dynaware.deep.programs import program
+from dynaware.deep.replay import Replay, filled_replay, pack, replay_shapes
+from dynaware.deep.scales import Moments, Scales
+from dynaware.deep.schedule import Schedule
+from dynaware.deep.updates import Agent
 from dynaware.envs.spaces import Spaces
 from dynaware.errors import RunError
 
 CURES = {
-    "reward": "--critic-rate",
+    "reward": "--reward-rate",
     "dynamics": "--model-rate, or check a loss or model of your own",
     "critic": "--critic-rate",
     "actor": "--actor-rate",
@@ -42,6 +45,21 @@ class Progress:
     metrics: list[dict[str, Any]] = field(default_factory=list)
     dimensions: dict[str, list[float]] = field(default_factory=dict)
 
+    @property
+    def relevance(self) -> np.ndarray | None:
+        model = self.agent.model
+        return None if model is None or model.relevance is None else np.asarray(model.relevance)
+
+    @property
+    def scales(self) -> Scales:
+        scales, relevance = self.moments.scales(), self.relevance
+        return scales if relevance is None else focus.faded(scales, relevance)
+
+    @property
+    def policy(self) -> Policy:
+        """The one to evaluate and save."""
+        return self.agent.planner.policy if self.agent.average is None else self.agent.average
+
 
 class Learner:
     """What it learns is a function of the seed and the history alone, so a run can be resumed."""
@@ -58,9 +76,13 @@ class Learner:
 
     @property
     def actor(self) -> Actor:
-        return Actor(
-            self.progress.agent.planner.policy, self.progress.moments.scales(), self.spaces
-        )
+        """What the run would deliver now."""
+        return Actor(self.progress.policy, self.progress.scales, self.spaces)
+
+    @property
+    def explorer(self) -> Actor:
+        """The planner's latest policy, which takes the training steps."""
+        return Actor(self.progress.agent.planner.policy, self.progress.scales, self.spaces)
 
     def absorb(self, history: History, until: int) -> None:
         """Take in the first transitions with no updates."""
@@ -68,16 +90,16 @@ class Learner:
         moments = Moments.start(records["obs"][0]).add(records[:until])
         self.progress = replace(self.progress, moments=moments, seen=until)
 
-    def compile(self, history: History) -> None:
+    def compile(self, history: History, own_code: bool) -> None:
         """Build the program before the first step, so that a fault in it costs no steps."""
+        if batch := lockstep.current.get():
+            self.compiled = partial(batch.stretch, self.config.seed, self.schedule)
+            return
         started, stretch = time.perf_counter(), self.config.stretch
-        blank = History(np.zeros(stretch, history.records.dtype), 0)
-        new, none = self._rows(blank, slice(stretch)), self._rows(blank, slice(0))
-        replay = jax.eval_shape(lambda: filled_replay(*none, history.capacity))
+        new = self._rows(History(np.zeros(stretch, history.records.dtype), 0), slice(stretch))
+        replay = replay_shapes(new[0].shape[1], history.capacity)
         arguments = self._arguments(replay, new, self.progress.moments)
-        with jax.enable_x64(False):  # Whatever the host program chose.
-            lowered = run_stretch.lower(self.schedule, *arguments)
-        self.compiled = lowered.compile(compiler_options())
+        self.compiled = program(self.schedule, arguments, None if own_code else self.config.loss)
         self.compile_seconds = time.perf_counter() - started
 
     def learn(self, history: History) -> None:
@@ -103,7 +125,7 @@ class Learner:
             agent=agent,
             moments=moments,
             seen=seen,
-            updates=old.updates + rounds * self.schedule.planner_updates,
+            updates=old.updates + self.schedule.planner_updates,
             model_updates=old.model_updates + rounds * self.schedule.model_updates,
             update_seconds=old.update_seconds + seconds,
         )
@@ -129,8 +151,10 @@ class Learner:
         return packed, *history.links(rows)
 
     def _arguments(self, replay: Replay, new: tuple[Any, ...], moments: Moments) -> tuple[Any, ...]:
-        scales = jax.tree.map(lambda x: np.asarray(x, np.float32), moments.scales())
-        return self.progress.agent, replay, new, scales, np.uint32(self.config.seed)
+        progress = replace(self.progress, moments=moments)
+        scales = jax.tree.map(lambda x: np.asarray(x, np.float32), progress.scales)
+        age = 1 + progress.updates // max(self.schedule.planner_updates, 1)
+        return progress.agent, replay, new, scales, np.uint32(self.config.seed), np.float32(age)
 
 
 def _check_finite(losses: dict[str, np.ndarray], step: int) -> None:

@@ -32,12 +32,12 @@ def dyna(collector: Collector, learner: Learner) -> Iterator[dict[str, Any] | No
         learner.absorb(history, min(first - stretch, end))
 
     while (until := learner.progress.seen + stretch) <= end:
-        collector.collect(learner.actor, until)
+        collector.collect(learner.explorer, until)
         learner.learn(history)
         step = until - history.brought
         yield None if step % log_every else learner.log(metrics_row(history, step, learner))
     # Too few steps for another stretch: they are kept, and learned from if the run is extended.
-    collector.collect(learner.actor, end)
+    collector.collect(learner.explorer, end)
 
 
 def metrics_row(history: History, step: int, learner: Learner) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from dynaware.deep.batch import Batch
 from dynaware.deep.config import TrainConfig
 from dynaware.deep.fusion import once
-from dynaware.deep.networks import Network, Scalar, network
+from dynaware.deep.networks import Network, Scalar, as_array, network
 from dynaware.deep.policies import Action, Number, Obs
 from dynaware.deep.scales import Moments, Scales
 from dynaware.envs.spaces import Spaces
@@ -38,6 +38,8 @@ class Prediction(eqx.Module):
     """A Gaussian model gives `mean` and `std`."""
     scale: Float[Array, "obs"] | float = 1.0
     """The unit in which errors of prediction are measured."""
+    relevance: Float[Array, "obs"] | None = None
+    """How much the decision depends on each dimension, where that is measured. Its mean is 1."""
 
 
 Predict = Callable[[Obs, Action, Array], Prediction]
@@ -101,6 +103,7 @@ class Model(eqx.Module):
     reward_fn: InUserUnits | None = None
     terminated_fn: InUserUnits | None = None
     members: int = eqx.field(static=True, default=1)
+    relevance: Float[Array, "obs"] | None = None
 
     def __call__(self, obs: Obs, action: Action, key: Array) -> Prediction:
         dynamics = self.dynamics
@@ -109,16 +112,23 @@ class Model(eqx.Module):
             member = jax.random.randint(choice, (), 0, self.members)
             dynamics = jax.tree.map(lambda stacked: stacked[member], dynamics)
         moved = dynamics(obs, action, key, self.scales)
-        reward, logit = self._outcomes(obs, action)
+        reward, logit = self.learned_outcomes(obs, action)
         terminated = jax.nn.sigmoid(logit)
         step = self.scales, obs, action, moved.next_obs
         if self.reward_fn is not None:
             reward = self.reward_fn(*step).reshape(reward.shape) / self.scales.reward
         if self.terminated_fn is not None:
             terminated = self.terminated_fn(*step).reshape(reward.shape)
-        return replace(moved, reward=reward, terminated=terminated, scale=self.scales.change)
+        return replace(
+            moved,
+            reward=reward,
+            terminated=terminated,
+            scale=self.scales.change,
+            relevance=self.relevance,
+        )
 
-    def _outcomes(self, obs: Obs, action: Action) -> tuple[Number, Number]:
+    def learned_outcomes(self, obs: Obs, action: Action) -> tuple[Number, Number]:
+        """The reward, and the logit of termination."""
         # Not from the predicted state: a decision-aware loss need not make that realistic.
         output = self.outcomes(jnp.concatenate([obs, action], -1))
         return output[..., 0], output[..., 1] + RARE
@@ -133,7 +143,7 @@ class Model(eqx.Module):
 
     def outcome_loss(self, batch: Batch) -> Scalar:
         """Squared error of the reward, plus cross-entropy of termination."""
-        reward, logit = self._outcomes(batch.obs, batch.action)
+        reward, logit = self.learned_outcomes(batch.obs, batch.action)
         entropy = optax.sigmoid_binary_cross_entropy(logit, batch.terminated)
         return batch.mean((reward - batch.reward) ** 2 + entropy)
 
@@ -169,6 +179,7 @@ def new_model(
         reward_fn and _adopt("reward_fn", reward_fn, spaces, scales),
         terminated_fn and _adopt("terminated_fn", terminated_fn, spaces, scales),
         config.ensemble,
+        as_array(np.ones(size)) if config.focus == "on" else None,
     )
 
 

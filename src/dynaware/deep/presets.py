@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from dynaware.deep.config import SETTINGS, TrainConfig, checked
+from dynaware.deep.config import SETTINGS, TrainConfig, checked, loss_terms
 from dynaware.envs.spaces import Spaces
 from dynaware.errors import InputError, unknown
 
@@ -12,8 +12,14 @@ Settings = dict[str, Any]
 
 BY_PLANNER: dict[str, Settings] = {
     "sac": {},
-    "ddpg": {"actor_rate": 3e-4},
+    "ddpg": {"actor_rate": 3e-4, "critic_rate": 1e-3, "target_rate": 0.01},
     "reinforce": {
+        "loss": "paml",
+        "adapt": "off",
+        "actor_delay": 1,
+        "averaging": 0.0,
+        "actor_rate": 1e-3,
+        "reward_rate": 1e-3,
         "rollout_length": 25,
         "loss_horizon": 4,
         "model_share": 1.0,
@@ -38,6 +44,9 @@ PAPER: Settings = {
     "planner_width": 64,
     "critic_norm": "none",
     "actor_rate": 1e-4,
+    "actor_delay": 1,
+    "averaging": 0.0,
+    "reward_rate": 1e-3,
     "discount": 0.99,
     "model_share": 1.0,
     "model_optimizer": "sgd",
@@ -112,12 +121,25 @@ PRESETS: dict[str, Callable[[bool], Settings]] = {
 """Each takes whether the loss is `mle`, which has its own rates in the paper's Table 1."""
 
 
-def _by_size(spaces: Spaces | None) -> Settings:
-    """Larger networks for larger tasks. Controls say more of a task's size than observations."""
-    if spaces is None or spaces.discrete or spaces.action_size < 3:
-        return {}
-    sizes = {"planner_width": 128, "model_width": 128, "batch_size": 128}
-    return sizes | {"warmup": 5000, "model_share": 0.25, "model_rate": 1e-3}
+PACES = {"fast": 0.25, "thrifty": 3.0}
+"""Presets that trade time against steps, by multiplying the planner's usual number of updates."""
+
+LARGE: Settings = {
+    "planner_width": 128,
+    "model_width": 128,
+    "batch_size": 128,
+    "warmup": 3000,
+    "model_rate": 2e-3,
+    "reward_rate": 2e-3,
+    "actor_rate": 1e-3,
+    "critic_rate": 1e-3,
+    "target_rate": 0.01,
+}
+
+
+def _is_large(spaces: Spaces | None) -> bool:
+    """Controls say more of a task's size than observations do."""
+    return spaces is not None and not spaces.discrete and spaces.action_size >= 3
 
 
 def given_settings(settings: Settings) -> Settings:
@@ -136,10 +158,10 @@ def given_settings(settings: Settings) -> Settings:
 def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
     """Settings override the preset, which overrides the planner's defaults and the task's size."""
     chosen = given_settings(settings)
-    if "preset" in chosen:
-        if chosen["preset"] not in PRESETS:
-            raise unknown("--preset", chosen["preset"], PRESETS)
-        chosen = PRESETS[chosen["preset"]](chosen.get("loss") == "mle") | chosen
+    if (preset := chosen.get("preset")) in PRESETS:
+        chosen = PRESETS[preset](chosen.get("loss") == "mle") | chosen
+    elif preset not in (None, *PACES):
+        raise unknown("--preset", preset, [*PACES, *PRESETS])
     defaults: Settings = {name: spec.default for name, spec in SETTINGS.items()}
     planner = (defaults | chosen)["planner"]
     if planner == "ddpg" and spaces is not None and spaces.discrete:
@@ -151,14 +173,29 @@ def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
     if planner == "reinforce" and chosen.get("loss") == "none":
         # A real gradient is far noisier than a model's: it needs many fresh episodes.
         by_planner = by_planner | REAL_REINFORCE
-    base = defaults | _by_size(spaces) | by_planner | chosen
+    large = _is_large(spaces)
+    base = defaults | (LARGE if large else {}) | by_planner
+    base["updates_per_step"] *= PACES.get(str(preset), 1)
+    base["adapt"] = "off" if "model_share" in chosen else base["adapt"]
+    base |= chosen
+    if base["adapt"] == "off" and planner != "reinforce":
+        base["rollout_length"] = 1
+    terms = [] if base["loss"] == "none" else [name for _, name in loss_terms(base["loss"])]
+    # A large task has more steps, so its model needs fewer updates for each.
+    model_updates = MODEL_UPDATES[planner] / (2 if large and planner != "reinforce" else 1)
     following = {
+        "focus": "on" if "focused" in terms else "off",
         "actor_width": base["planner_width"],
         "model_batch_size": base["batch_size"],
-        "model_updates_per_step": base["updates_per_step"] * MODEL_UPDATES[planner],
+        "model_updates_per_step": base["updates_per_step"] * model_updates,
         "loss_horizon": chosen.get("rollout_length", base["loss_horizon"]),
         "warmup": min(base["warmup"], base["steps"] // 2),
         # With few updates a step, a stretch must be long enough to hold some.
         "stretch": max(base["stretch"], min(round(2 / (base["updates_per_step"] or 2)), 1000)),
     }
+    if spaces is None and planner != "reinforce":
+        # Only the settings are being checked, and the task may yet have the larger batch.
+        base["batch_size"] = min(
+            max(base["batch_size"], chosen.get("rollout_length", 1)), LARGE["batch_size"]
+        )
     return TrainConfig(**base | following | chosen)

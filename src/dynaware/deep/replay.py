@@ -1,6 +1,7 @@
 """All real transitions, kept on the device."""
 
 from dataclasses import replace
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -80,10 +81,21 @@ def pack(records: np.ndarray, origin: np.ndarray, spaces: Spaces) -> np.ndarray:
     return np.column_stack(columns).astype(np.float32)
 
 
+def _capacity(most: int) -> int:
+    # Runs of similar length then have the same shapes, and share their compiled programs.
+    return max(1 << 15, 1 << (most - 1).bit_length())
+
+
+def replay_shapes(columns: int, most: int) -> Replay:
+    """What `filled_replay` would give, without the memory."""
+    shape: Any = jax.ShapeDtypeStruct
+    rows, links = shape((_capacity(most), columns), np.float32), shape((_capacity(most),), np.int32)
+    return Replay(rows, links, links, shape((), np.int32))
+
+
 def filled_replay(rows: np.ndarray, previous: np.ndarray, first: np.ndarray, most: int) -> Replay:
     """A replay that holds `rows` and has room for `most` in all."""
-    # Runs of similar length then have the same shapes, and share their compiled programs.
-    spare = max(1 << 15, 1 << (most - 1).bit_length()) - len(rows)
+    spare = _capacity(most) - len(rows)
     following = np.full(len(rows) + spare, NONE, np.int32)
     following[previous[previous != NONE]] = np.flatnonzero(previous != NONE)
     padded = np.pad(rows, ((0, spare), (0, 0))), following, np.pad(first, (0, spare))

@@ -1,6 +1,5 @@
 """A stretch of updates as one compiled call: fit the model, then plan in it (Algorithm 1)."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,18 +8,22 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array
 
+from dynaware.deep import focus
 from dynaware.deep.batch import Batch
 from dynaware.deep.config import TrainConfig
 from dynaware.deep.diagnostics import measure
-from dynaware.deep.losses import Loss
 from dynaware.deep.models import Model
 from dynaware.deep.networks import Optimizer, Scalar, as_array
 from dynaware.deep.planners.base import Planner
+from dynaware.deep.policies import Policy
 from dynaware.deep.replay import Replay
 from dynaware.deep.rollouts import imagine
 from dynaware.deep.scales import Scales
+from dynaware.deep.schedule import Schedule
+from dynaware.deep.trust import Trust, Walkers, blend
 
 NEIGHBOURHOOD = 0.1
 """How far a nearby start lies from a recorded state, at most, in standard deviations."""
@@ -28,6 +31,7 @@ HELD_OUT = 64
 """The most windows that one stretch's diagnostics look at."""
 
 Losses = dict[str, Scalar]
+Carry = tuple["Agent", Walkers | None]
 
 
 class Agent(eqx.Module):
@@ -37,63 +41,22 @@ class Agent(eqx.Module):
     model: Model | None = None
     dynamics_optimizer: Optimizer | None = None
     outcomes_optimizer: Optimizer | None = None
+    trust: Trust | None = None
+    average: Policy | None = None
+    """The planner's recent policies, averaged. It is what a run delivers."""
 
 
 def new_agent(config: TrainConfig, planner: Planner, model: Model | None) -> Agent:
+    average = planner.policy if config.averaging else None
     if model is None:
-        return Agent(planner)
+        return Agent(planner, average=average)
     rate = as_array(config.model_rate)
     dynamics = Optimizer(rate, None, config.model_optimizer, config.model_clip, config.rate_drops)
-    outcomes = Optimizer(as_array(config.critic_rate)).start(model.outcomes)
+    outcomes = Optimizer(as_array(config.reward_rate)).start(model.outcomes)
     trained = jax.tree.leaves(model.dynamics)
-    return Agent(planner, model, dynamics.start(model.dynamics) if trained else None, outcomes)
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """The settings that shape the compiled program; runs that agree on them share it."""
-
-    loss: Loss | None
-    rounds: int
-    critic_updates: int
-    model_updates: int
-    planner_updates: int
-    batch_size: int
-    model_batch_size: int
-    starts: int
-    rollout_length: int
-    loss_horizon: int
-    initial_starts: float
-    nearby_starts: float
-    stretch: int
-
-    @staticmethod
-    def of(config: TrainConfig, loss: Loss | None, planner: Planner) -> "Schedule":
-        rates = (
-            config.critic_updates_per_step,
-            config.model_updates_per_step,
-            config.updates_per_step,
-        )
-        counts = [math.ceil(round(rate * config.stretch, 6)) for rate in rates]
-        counts[1] *= loss is not None
-        rounds = math.gcd(config.stretch, *counts) if config.order == "interleaved" else 1
-        imagined = config.model_share * config.batch_size
-        cost = planner.rollouts_per_start * (1 if planner.on_policy else config.rollout_length)
-        return Schedule(
-            loss,
-            rounds,
-            critic_updates=counts[0] // rounds,
-            model_updates=counts[1] // rounds,
-            planner_updates=counts[2] // rounds,
-            batch_size=config.batch_size,
-            model_batch_size=config.model_batch_size,
-            starts=max(round(imagined) // cost, 1) if imagined and loss else 0,
-            rollout_length=config.rollout_length,
-            loss_horizon=config.loss_horizon,
-            initial_starts=config.initial_starts,
-            nearby_starts=config.nearby_starts,
-            stretch=config.stretch,
-        )
+    started = dynamics.start(model.dynamics) if trained else None
+    trust = Trust(as_array(0), as_array(0)) if config.adapt == "on" else None
+    return Agent(planner, model, started, outcomes, trust, average)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=2)
@@ -104,8 +67,12 @@ def run_stretch(
     new: tuple[Array, Array, Array],
     scales: Scales,
     seed: Array,
+    age: Array,
 ) -> tuple[Agent, Replay, Losses, dict[str, Array]]:
-    """Add the `new` rows and learn. Returns each round's losses, and the model's diagnostics."""
+    """Add the `new` rows and learn. Returns each round's losses, and the model's diagnostics.
+
+    `age` counts the stretches so far, this one included.
+    """
     replay = replay.add(*new)
     # Philox compiles to straight-line code on a CPU, where the default generator is a loop.
     key = jax.random.fold_in(jax.random.key(seed, impl="philox4x32"), replay.size)
@@ -117,7 +84,24 @@ def run_stretch(
         newest = jnp.arange(0, schedule.stretch, -(-schedule.stretch // HELD_OUT))
         held_out = replay.windows(replay.size - 1 - newest, schedule.loss_horizon, scales)
         measured = measure(model, held_out, agent.planner, held_out_key)
-    agent, losses = jax.lax.scan(updates.round, agent, jax.random.split(key, schedule.rounds))
+    walkers = None
+    if agent.trust is not None:
+        trust = agent.trust.updated(measured["advantage_error"], measured["advantage"])
+        agent = replace(agent, trust=trust)
+        measured["model_share"] = trust.share(schedule.most_share)
+        measured["rollout_length"] = trust.length(schedule.rollout_length)
+        shape = schedule.batch_size, len(scales.obs)
+        walkers = Walkers(jnp.zeros(shape), jnp.zeros(shape[0], bool))
+    keys = jax.random.split(key, schedule.rounds)
+    (agent, _), losses = jax.lax.scan(updates.round, (agent, walkers), keys)
+    if agent.model is not None and agent.model.relevance is not None:
+        batch_key, key = jax.random.split(jax.random.fold_in(held_out_key, 2))
+        batch = updates.sample(batch_key, focus.ROWS, 1)
+        agent = replace(agent, model=focus.refocused(agent.model, agent.planner, batch, age, key))
+    if agent.average is not None:
+        rate = jnp.minimum(1 / (schedule.averaging * age), 1)
+        average = optax.incremental_update(agent.planner.policy, agent.average, rate)
+        agent = replace(agent, average=average)
     return agent, replay, losses, measured
 
 
@@ -127,19 +111,19 @@ class _Updates:
     replay: Replay
     scales: Scales
 
-    def round(self, agent: Agent, key: Array) -> tuple[Agent, Losses]:
-        plan = self.schedule
-        phases: list[tuple[Callable[..., Any], int]] = [
-            (self.pretrain_critic, plan.critic_updates),
-            (self.fit_model, plan.model_updates),
-            (self.plan, plan.planner_updates),
-        ]
-        losses: Losses = {}
-        for (update, count), phase_key in zip(phases, jax.random.split(key, 3), strict=True):
+    def round(self, carry: Carry, key: Array) -> tuple[Carry, Losses]:
+        plan, (agent, walkers), losses = self.schedule, carry, Losses()
+
+        def repeat(update: Callable[..., Any], state: Any, count: int, key: Array) -> Any:
             if count:
-                agent, each = jax.lax.scan(update, agent, jax.random.split(phase_key, count))
-                losses |= jax.tree.map(jnp.mean, each)
-        return agent, losses
+                state, each = jax.lax.scan(update, state, jax.random.split(key, count))
+                losses.update(jax.tree.map(jnp.mean, each))
+            return state
+
+        critic_key, model_key, key = jax.random.split(key, 3)
+        agent = repeat(self.pretrain_critic, agent, plan.critic_updates, critic_key)
+        agent = repeat(self.fit_model, agent, plan.model_updates, model_key)
+        return repeat(self.plan, (agent, walkers), plan.actor_updates, key), losses
 
     def pretrain_critic(self, agent: Agent, key: Array) -> tuple[Agent, Losses]:
         batch_key, key = jax.random.split(key)
@@ -179,23 +163,45 @@ class _Updates:
         outcomes, outcomes_optimizer = agent.outcomes_optimizer.step(model.outcomes, gradient)
         fitted = replace(model, dynamics=dynamics, outcomes=outcomes)
         losses = {"dynamics": value, "reward": outcome_loss}
-        return Agent(planner, fitted, dynamics_optimizer, outcomes_optimizer), losses
+        return replace(
+            agent,
+            model=fitted,
+            dynamics_optimizer=dynamics_optimizer,
+            outcomes_optimizer=outcomes_optimizer,
+        ), losses
 
-    def plan(self, agent: Agent, key: Array) -> tuple[Agent, Losses]:
-        plan, planner, imagined = self.schedule, agent.planner, None
-        real_key, start_key, rollout_key, key = jax.random.split(key, 4)
+    def plan(self, carry: Carry, key: Array) -> tuple[Carry, Losses]:
+        """Several updates of the critic, with one of the actor after the last."""
+        agent, walkers = carry
+        for to_go in reversed(range(self.schedule.actor_delay)):
+            keys = jax.random.split(jax.random.fold_in(key, 4 + to_go) if to_go else key, 4)
+            real, imagined, walkers = self.experience(agent, walkers, *keys[:3])
+            planner, losses = agent.planner.learn(real, imagined, keys[3], actor=not to_go)
+            agent = replace(agent, planner=planner)
+        return (agent, walkers), losses
+
+    def experience(
+        self, agent: Agent, walkers: Walkers | None, real_key: Array, start_key: Array, key: Array
+    ) -> tuple[Batch, Batch | None, Walkers | None]:
+        """One update's real windows, and the imagined ones that take the place of some."""
+        plan, planner, model, trust = self.schedule, agent.planner, agent.model, agent.trust
         if planner.on_policy:
             shape = plan.batch_size, plan.rollout_length
             real = self.sample(real_key, *shape, plan.initial_starts, newest=plan.stretch)
         else:
             real = self.sample(real_key, plan.batch_size, 1)
-        if agent.model is not None and plan.starts:
-            starts = jnp.repeat(self.starts(start_key), planner.rollouts_per_start, 0)
-            imagined = imagine(
-                agent.model, planner.policy, starts, plan.rollout_length, rollout_key
-            )
-        planner, losses = planner.learn(real, imagined, key)
-        return replace(agent, planner=planner), losses
+        if model is None or not plan.starts:
+            return real, None, walkers
+        if trust is None or walkers is None:
+            starts = jnp.repeat(self.starts(start_key, plan.starts), planner.rollouts_per_start, 0)
+            return real, imagine(model, planner.policy, starts, plan.rollout_length, key), None
+        starts = real.obs[0]
+        if plan.initial_starts or plan.nearby_starts:
+            # Shuffled, because `blend` takes only the first.
+            starts = jax.random.permutation(start_key, self.starts(start_key, plan.batch_size))
+        length = trust.length(plan.rollout_length)
+        walkers, steps = walkers.step(model, planner.policy, starts, length, key)
+        return real, blend(real, steps, trust.share(plan.most_share)), walkers
 
     def sample(
         self, key: Array, count: int, steps: int, initial: float = 0, newest: int | None = None
@@ -206,11 +212,11 @@ class _Updates:
             rows = rows.at[:moved].set(self.replay.first[rows[:moved]])
         return self.replay.windows(rows, steps, self.scales)
 
-    def starts(self, key: Array) -> Array:
+    def starts(self, key: Array, count: int) -> Array:
         """The paper's mix: episodes' first states, recorded states, and points near those."""
         plan = self.schedule
-        obs = self.sample(key, plan.starts, 1, plan.initial_starts).obs[0]
-        if nearby := round(plan.nearby_starts * plan.starts):
+        obs = self.sample(key, count, 1, plan.initial_starts).obs[0]
+        if nearby := round(plan.nearby_starts * count):
             shift = jax.random.uniform(jax.random.fold_in(key, 1), obs[-nearby:].shape, minval=-1)
             obs = obs.at[-nearby:].add(NEIGHBOURHOOD * shift)
         return obs

@@ -76,17 +76,22 @@ def expand(
             used = [without_unused(task | settings) for task in found.tasks.values()]
             settings = {n: value for n, value in settings.items() if any(n in u for u in used)}
             label = _label(name, settings, [n for n in varied if n not in tune])
-            label = label or _label("", {"loss": used[0].get("loss", "paml")}, ["loss"])
+            label = label or _label("", {"loss": _loss(used[0])}, ["loss"])
             candidate = _label("", settings, [n for n in varied if n in tune])
             _add(found.methods.setdefault(label, {}), candidate, settings, "methods", label)
     return found
+
+
+def _loss(settings: Settings) -> Any:
+    chosen = {name: settings.get(name) for name in ("preset", "planner")}
+    return settings.get("loss") or configure(**chosen).loss
 
 
 def without_unused(settings: Settings) -> Settings:
     """With no model, the model's settings change nothing, and must not multiply the runs."""
     if settings.get("loss") != "none":
         return settings
-    unused = {"ensemble", "case", "loss_horizon", "nearby_starts"}
+    unused = {"ensemble", "case", "focus", "adapt", "reward_rate", "loss_horizon", "nearby_starts"}
     chosen = {name: settings.get(name) for name in ("preset", "planner")}
     if configure(**chosen, loss="none").planner != "reinforce":
         unused |= {"rollout_length", "initial_starts"}

@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from dynaware.store import atomic, damaged, read_json, write_json
 
 RECORD = "job.json"
 FAILURE = "failure.txt"
+MOST_SEEDS = 16
+"""In one batch. Each has a thread, an environment and a replay of its own."""
 
 Progress = Callable[[float, float, str], None]
 Record = dict[str, Any]
@@ -35,6 +38,7 @@ class Job:
     arguments: dict[str, Any]
     seconds: float = 1.0  # A guess at its time on one core. Long jobs start first.
     identity: Any = None  # What its result depends on, where `arguments` are not JSON.
+    group: str | None = None  # Shared by training runs that differ only in their seed.
 
     def settings(self) -> Any:
         return plain(self.arguments if self.identity is None else self.identity)
@@ -77,7 +81,7 @@ def run_batch(
             progress(work, sum(job.seconds for job in jobs), note)
 
     report()
-    for outcome in pool.run({n: partial(j.function, **j.arguments) for n, j in waiting.items()}):
+    for outcome in _outcomes(waiting, pool):
         if outcome.error is None:
             records[outcome.name] = _keep(by_name[outcome.name], outcome, homes.get(outcome.name))
         else:
@@ -91,6 +95,31 @@ def run_batch(
         return {job.name: found[job.name] for job in jobs if job.name in found}
 
     return Batch(in_order(records), in_order(failures), reused)
+
+
+def has_gpu() -> bool:
+    """Without a plug-in JAX has only the CPU, and need not be loaded to say so."""
+    if not find_spec("jax_plugins"):
+        return False
+    import jax
+
+    return jax.default_backend() != "cpu"
+
+
+def _outcomes(jobs: dict[str, Job], pool: Workers) -> Iterator[Outcome]:
+    """On a GPU, which one process would claim whole, training runs here, with seeds in batches."""
+    calls = {name: partial(job.function, **job.arguments) for name, job in jobs.items()}
+    groups: dict[str | None, list[str]] = {}
+    for name, job in jobs.items():
+        groups.setdefault(job.group, []).append(name)
+    if not groups or None in groups or pool.on_cluster or not has_gpu():
+        yield from pool.run(calls)
+        return
+    from dynaware.deep.lockstep import run_together
+
+    for names in groups.values():
+        for first in range(0, len(names), MOST_SEEDS):
+            yield from run_together({n: calls[n] for n in names[first : first + MOST_SEEDS]})
 
 
 def _homes(jobs: Sequence[Job], folder: Path) -> dict[str, Path]:

@@ -146,6 +146,7 @@ def training_jobs(
                 {"settings": recipe.settings, "seed": seed, "keep": keep},
                 expected_seconds(recipe),
                 recipe.identity | {"config": dataclasses.replace(recipe.config, seed=seed)},
+                group=" / ".join(cell),
             )
             found.setdefault(cell, []).append(known.setdefault(job.digest(), job))
     return found

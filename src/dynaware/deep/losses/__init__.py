@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from dynaware.deep.batch import Batch
 from dynaware.deep.config import loss_terms
-from dynaware.deep.losses.likelihood import mle
+from dynaware.deep.losses.likelihood import focused, mle
 from dynaware.deep.losses.policy_aware import paml, paml_per_start
 from dynaware.deep.losses.value_aware import robust_vaml, robust_vaml_linear, vagram, vaml
 from dynaware.deep.models import Predict, Prediction
@@ -29,6 +29,7 @@ __all__ = [
     "Prediction",
     "Softmax",
     "WeightedSum",
+    "focused",
     "imagine",
     "mle",
     "named",
@@ -45,7 +46,7 @@ Loss = Callable[[Predict, Batch, Planner, Array], Scalar]
 
 BUILT_IN: dict[str, Loss] = {
     loss.__name__.replace("_", "-"): loss
-    for loss in (paml, paml_per_start, mle, vaml, robust_vaml, robust_vaml_linear, vagram)
+    for loss in (focused, paml, paml_per_start, mle, vaml, robust_vaml, robust_vaml_linear, vagram)
 }
 
 

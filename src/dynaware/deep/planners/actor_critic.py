@@ -67,7 +67,7 @@ class ActorCritic(Planner):
         return batch.reward + onward * self.value(batch.next_obs, key)
 
     def learn(
-        self, real: Batch, imagined: Batch | None, key: Array
+        self, real: Batch, imagined: Batch | None, key: Array, actor: bool = True
     ) -> tuple[Self, dict[str, Scalar]]:
         transitions, states, weights = real, real.obs[0], real.weight[0]
         if imagined is not None:
@@ -81,6 +81,8 @@ class ActorCritic(Planner):
                 weights = jnp.concatenate([kept.weight[0], imagined.weight[0], reached[0]])
         critic_key, actor_key = jax.random.split(key)
         planner, critic_loss = self.learn_values(transitions, critic_key)
+        if not actor:
+            return planner, {"critic": critic_loss}
         planner, actor_loss = planner._learn_policy(states, weights, actor_key)
         return planner, {"critic": critic_loss, "actor": actor_loss}
 

@@ -46,9 +46,9 @@ class Planner(eqx.Module):
         return jnp.zeros(obs.shape[:-1])
 
     def learn(
-        self, real: Batch, imagined: Batch | None, key: Array
+        self, real: Batch, imagined: Batch | None, key: Array, actor: bool = True
     ) -> tuple[Self, dict[str, Scalar]]:
-        """One update, and each network's loss."""
+        """One update, and each network's loss. Without `actor`, only a critic learns."""
         raise NotImplementedError
 
     def learn_values(self, real: Batch, key: Array) -> tuple[Self, Scalar]:

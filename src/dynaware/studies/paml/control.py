@@ -182,7 +182,8 @@ _BARE_PENDULUM, *_CLUTTERED_PENDULUM = _PENDULUM
 FIGURE_7 = Experiment(
     7,
     "DDPG on Pendulum with irrelevant and redundant dimensions",
-    {"env": "Pendulum-v1", "preset": "paper-pendulum"} | _adam(1e-2),
+    # For both losses, the best of 0.0001, 0.001 and 0.01 on seed 100.
+    {"env": "Pendulum-v1", "preset": "paper-pendulum"} | _adam(1e-4),
     _PENDULUM,
     quick_tasks=[_BARE_PENDULUM, _CLUTTERED_PENDULUM[3]],
     quick_steps=50_000,

@@ -1,0 +1,68 @@
+"""How many updates of each kind a stretch holds, and their shapes."""
+
+import math
+from dataclasses import dataclass
+
+from dynaware.deep.config import TrainConfig
+from dynaware.deep.losses import Loss
+from dynaware.deep.planners.base import Planner
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The settings that shape the compiled program; runs that agree on them share it."""
+
+    loss: Loss | None
+    rounds: int
+    critic_updates: int
+    model_updates: int
+    actor_updates: int
+    """In each round, like the two above. Each comes with `actor_delay` updates of the critic."""
+    actor_delay: int
+    batch_size: int
+    model_batch_size: int
+    starts: int
+    rollout_length: int
+    loss_horizon: int
+    initial_starts: float
+    nearby_starts: float
+    stretch: int
+    most_share: float
+    """Of imagined transitions, where trust sets the share."""
+    averaging: float
+
+    @staticmethod
+    def of(config: TrainConfig, loss: Loss | None, planner: Planner) -> "Schedule":
+        rates = (
+            config.critic_updates_per_step,
+            config.model_updates_per_step,
+            config.updates_per_step / config.actor_delay,
+        )
+        counts = [math.ceil(round(rate * config.stretch, 6)) for rate in rates]
+        counts[1] *= loss is not None
+        rounds = math.gcd(config.stretch, *counts) if config.order == "interleaved" else 1
+        imagined = config.model_share * config.batch_size
+        cost = planner.rollouts_per_start * (1 if planner.on_policy else config.rollout_length)
+        return Schedule(
+            loss,
+            rounds,
+            critic_updates=counts[0] // rounds,
+            model_updates=counts[1] // rounds,
+            actor_updates=counts[2] // rounds,
+            actor_delay=config.actor_delay,
+            batch_size=config.batch_size,
+            model_batch_size=config.model_batch_size,
+            starts=max(round(imagined) // cost, 1) if imagined and loss else 0,
+            rollout_length=config.rollout_length,
+            loss_horizon=config.loss_horizon,
+            initial_starts=config.initial_starts,
+            nearby_starts=config.nearby_starts,
+            stretch=config.stretch,
+            most_share=config.model_share,
+            averaging=config.averaging,
+        )
+
+    @property
+    def planner_updates(self) -> int:
+        """In a whole stretch."""
+        return self.rounds * self.actor_updates * self.actor_delay

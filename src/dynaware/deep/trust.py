@@ -1,0 +1,74 @@
+"""Uses a model as far as it predicts the policy gradient on transitions that it has not seen.
+
+One transition's policy gradient is grad log pi(a|x) times the advantage r + gamma V(x') - V(x). The
+model's version differs only in the advantage, so the two gradients agree as the advantages do.
+"""
+
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from dynaware.deep.batch import Batch
+from dynaware.deep.models import Predict
+from dynaware.deep.networks import Scalar
+from dynaware.deep.policies import Obs, Policy
+from dynaware.deep.rollouts import imagine
+
+MEMORY = 0.9
+"""How much of the running errors a stretch keeps."""
+FAMILIAR = 6.0
+"""In standard deviations. A rollout that strays further starts again."""
+
+
+class Trust(eqx.Module):
+    error: Scalar
+    """The running mean square of the real advantage less the model's."""
+    advantage: Scalar
+    """That of the real advantage."""
+
+    def updated(self, error: Scalar, advantage: Scalar) -> "Trust":
+        new = Trust(error, advantage)
+        return jax.tree.map(lambda old, x: MEMORY * old + (1 - MEMORY) * x, self, new)
+
+    @property
+    def agreement(self) -> Scalar:
+        """The share of the real advantage that the model explains: an R squared, cut at 0."""
+        return jnp.maximum(self.advantage - self.error, 0) / (self.advantage + 1e-30)
+
+    def share(self, most: float) -> Scalar:
+        return jnp.minimum(jnp.sqrt(self.agreement), most)
+
+    def length(self, most: int) -> Scalar:
+        """Errors compound along a rollout, so this asks for more than the share does."""
+        return 1 + (most - 1) * self.agreement**2
+
+
+class Walkers(eqx.Module):
+    """Rollouts under way. Each moves one step for each update, so long ones cost no more."""
+
+    obs: Obs
+    going: Bool[Array, "batch"]
+    """Where this is false, the next step begins a new rollout."""
+
+    def step(
+        self, model: Predict, policy: Policy, starts: Obs, length: Scalar, key: Array
+    ) -> tuple["Walkers", Batch]:
+        """Rollouts end at random, after `length` steps on average, or where the model ends them."""
+        key, end_key = jax.random.split(key)
+        steps = imagine(model, policy, jnp.where(self.going[:, None], self.obs, starts), 1, key)
+        obs, chance = steps.next_obs[0], (1 - 1 / length) * (1 - steps.terminated[0])
+        going = jax.random.uniform(end_key, chance.shape) < chance
+        return Walkers(obs, going & (jnp.abs(obs).max(-1) < FAMILIAR)), steps
+
+
+def blend(real: Batch, imagined: Batch, share: Scalar) -> Batch:
+    """The first `share` of the imagined transitions, and real ones for the rest."""
+    chosen = jnp.arange(real.size) + 0.5 < share * real.size
+
+    def pick(own: Array, other: Array) -> Array:
+        return jnp.where(chosen.reshape(1, -1, *[1] * (own.ndim - 2)), own, other)
+
+    return jax.tree.map(pick, imagined, replace(real, log_prob=None))

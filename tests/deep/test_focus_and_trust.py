@@ -1,0 +1,157 @@
+"""What the default model is asked to get right, and how far it is used."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium.spaces import Box
+
+import dynaware as dw
+from dynaware.deep import focus
+from dynaware.deep.models import Model
+from dynaware.deep.presets import configure
+from dynaware.deep.scales import Moments
+from dynaware.deep.trust import Trust, Walkers, blend
+from dynaware.envs.spaces import Spaces
+
+L = dw.losses
+KEY = jax.random.key(0)
+STILL = L.Deterministic(lambda obs: 0 * obs[..., :1])
+
+
+def settled_relevance(outcomes):
+    """x0 is moved by x1, and x1 by x2. x3 and x4 turn about each other; x5 only follows x0."""
+    change = np.zeros((6, 6))
+    change[[1, 2, 3, 4, 0], [0, 1, 4, 3, 5]] = 1, 1, 1, -1, 1
+    scales = replace(Moments.start(np.zeros(6)).scales(), change=np.ones(6))
+    obs = np.random.default_rng(0).normal(size=(512, 6))
+    batch = L.Batch.of(obs, np.zeros((512, 1)), np.zeros(512), obs)
+
+    @jax.jit
+    def step(relevance, key):
+        gate = focus.gates(relevance)
+        model = Model(
+            lambda x, action, key, scales: L.Prediction(x + (x / gate) @ change * gate),
+            lambda inputs: outcomes(inputs[..., :6] / gate),
+            focus.faded(scales, relevance),
+            relevance=relevance,
+        )
+        seen = replace(batch, obs=batch.obs * gate)
+        return focus.refocused(model, L.Planner(STILL, 0.9, "b"), seen, 1.0, key).relevance, None
+
+    return np.asarray(jax.lax.scan(step, jnp.ones(6), jax.random.split(KEY, 60))[0])
+
+
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_relevance_flows_back_from_reward_or_termination_and_nowhere_else(outcome):
+    relevance = settled_relevance(lambda x: (5 * x[..., :1] + 5) * jnp.eye(2)[outcome])
+    # The fixed point: x0 gets the direct part, and x1 and x2 split the rest as r0 to r1.
+    direct = 1 / (1 + focus.THROUGH_DYNAMICS)
+    second = max(np.roots([1, direct, -direct * (1 - direct)]))
+    expected = [direct, second, 1 - direct - second, 0, 0, 0]
+    np.testing.assert_allclose(relevance / 6, expected, atol=0.005)
+    assert (focus.gates(relevance)[3:] == np.float32(focus.LEAST_GATE)).all()
+
+
+def test_nothing_is_faded_while_no_outcome_depends_on_the_observation():
+    relevance = settled_relevance(lambda x: 1e-3 * x[..., :2])
+    np.testing.assert_allclose(relevance, 1, atol=1e-3)
+
+
+def test_the_focused_loss_weights_each_dimension_by_the_root_of_its_relevance():
+    batch = L.Batch.of(np.zeros((1, 2)), np.zeros((1, 1)), np.zeros(1), [[1.0, 2.0]])
+
+    def loss(relevance):
+        def model(obs, action, key):
+            return L.Prediction(obs, relevance=relevance)
+
+        return L.focused(model, batch, None, KEY)
+
+    assert loss(None) == pytest.approx((1 + 4) / 2)
+    assert loss(jnp.array([1.96, 0.04])) == pytest.approx((1.4 * 1 + 0.2 * 4) / 2)
+
+
+@pytest.mark.parametrize(
+    ("error", "share", "length"), [(0, 0.8, 11), (3, 0.5, 1.625), (4, 0, 1), (40, 0, 1)]
+)
+def test_the_share_and_the_length_follow_the_explained_advantage(error, share, length):
+    trust = Trust(jnp.zeros(()), jnp.zeros(())).updated(jnp.float32(error), jnp.float32(4))
+    assert (trust.share(0.8), trust.length(11)) == pytest.approx((share, length), abs=1e-5)
+
+
+@pytest.mark.parametrize(("ending", "mean_depth"), [(0.0, 4), (0.5, 1.6)])
+def test_rollouts_have_the_mean_length_asked_for_unless_the_model_ends_them(ending, mean_depth):
+    def model(obs, action, key):
+        return L.Prediction(obs + 0.01, 0 * obs[..., 0], jnp.full(len(obs), ending))
+
+    def step(walkers, key):
+        return walkers.step(model, STILL, jnp.zeros((2000, 1)), 4.0, key)[0], None
+
+    start = Walkers(jnp.zeros((2000, 1)), jnp.zeros(2000, bool))
+    depths = 100 * jax.lax.scan(step, start, jax.random.split(KEY, 50))[0].obs
+    # Geometric, going on with chance (1 - 1/4)(1 - ending). The standard error is under 0.08.
+    assert depths.mean() == pytest.approx(mean_depth, abs=0.25)
+
+
+@pytest.mark.parametrize(("share", "count"), [(0, 0), (0.25, 2), (1, 8)])
+def test_a_blend_has_its_share_of_imagined_transitions(share, count):
+    real, imagined = (L.Batch.of(*[np.full(8, value)] * 4) for value in (0.0, 1.0))
+    blended = blend(real, imagined, share)
+    assert blended.reward.sum() == blended.next_obs.sum() == count
+
+
+def test_the_default_finds_the_pendulum_among_distractors(tmp_path):
+    out = tmp_path / "run"
+    run = dw.train("Pendulum-v1", distractors="rotating:20", steps=1200, eval_episodes=10, out=out)
+    assert run.final_return > -250  # With no model it is still near -1,000.
+    assert min(run.dimension_relevance[:3]) > 1 and max(run.dimension_relevance[3:]) < 0.05
+    assert run.metrics[-1]["model_share"] > 0.3
+    assert dw.play(out, episodes=2).eval_returns == run.eval_returns[:2]
+
+
+class Unpredictable(gym.Wrapper):
+    """Pendulum's shapes, with rewards that no model can foresee."""
+
+    def step(self, action):
+        obs, _, *rest = self.env.step(action)
+        return obs, self.np_random.normal(), *rest
+
+
+def test_a_model_that_predicts_nothing_is_hardly_used():
+    run = dw.train(Unpredictable(gym.make("Pendulum-v1")), steps=1200, eval_episodes=0)
+    assert np.mean([row["model_share"] for row in run.metrics[2:]]) < 0.25
+    assert max(row["rollout_length"] for row in run.metrics[2:]) < 1.5
+
+
+def test_explicit_settings_turn_the_adaptive_parts_off():
+    def parts(**settings):
+        config = configure(**settings)
+        return config.focus, config.adapt, config.model_share, config.rollout_length
+
+    assert parts() == ("on", "on", 0.5, 10)
+    assert parts(model_share=0.9) == ("on", "off", 0.9, 1)
+    assert parts(loss="paml", model_share=0.9, adapt="on") == ("off", "on", 0.9, 10)
+    assert parts(planner="reinforce") == ("off", "off", 1.0, 25)
+    assert parts(preset="paper-pendulum") == ("off", "off", 1.0, 10)
+
+
+def test_presets_change_the_pace_and_flags_override_them():
+    paces = [configure(preset=name) for name in ("fast", None, "thrifty")]
+    assert [(c.updates_per_step, c.model_updates_per_step) for c in paces] == [
+        (2, 1),
+        (8, 4),
+        (24, 12),
+    ]
+    assert configure(preset="fast", updates_per_step=5).updates_per_step == 5
+
+
+def test_a_long_rollout_is_judged_by_the_batch_of_the_task():
+    settings = {"model_share": 0.5, "rollout_length": 100}
+    small, large = (Spaces(Box(-1, 1, (4,)), Box(-1, 1, (size,))) for size in (1, 6))
+    configure(**settings)
+    assert configure(large, **settings).batch_size == 128
+    with pytest.raises(dw.InputError, match="batch of 64"):
+        configure(small, **settings)

@@ -1,0 +1,30 @@
+"""A run folder that release 0.1.0 wrote. The numbers are those that it gave then."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dynaware as dw
+from dynaware.cli import main
+
+
+def test_a_run_of_the_first_release_opens_and_goes_on_as_it_began(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "run-0.1.0", tmp_path / "run")
+    obs = np.array([1.0, 0.0, 0.5])
+    assert dw.load_policy(folder)(obs) == pytest.approx([-0.441274], abs=1e-5)
+    next_obs, reward, _ = dw.load_model(folder).step(obs, [1.0])
+    assert [*next_obs, reward] == pytest.approx([1.000909, -0.04321, 0.90735, -0.94103], abs=1e-4)
+    assert len(dw.transitions(folder)) == 80
+    assert main(["report", str(folder)]) == 0
+
+    run = dw.train("Pendulum-v1", steps=120, out=folder, resume=True)
+    config = run.config
+    assert (config.loss, config.focus, config.adapt, config.actor_delay) == (
+        "paml",
+        "off",
+        "off",
+        1,
+    )
+    assert [row["updates"] for row in run.metrics] == [80, 160, 240, 320, 400]
