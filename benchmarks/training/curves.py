@@ -27,7 +27,7 @@ class Curve:
     def __init__(self, task, steps, goal=np.inf):
         self.envs = [environment(task) for _ in range(EPISODES.get(task.partition("+")[0], 3))]
         marks = np.geomspace(steps / 16, steps, 21)
-        early = range(220, 601, 20) if steps < 10_000 else ()
+        early = range(220, 601, 20) if steps <= 5000 else ()
         self.due = sorted({*early, *(int(mark) for mark in np.round(marks, -2))})
         self.steps, self.returns, self.goal = [], [], goal
 

@@ -20,7 +20,7 @@ from efficiency import finals, interval, line, runs, shown_steps
 
 PEERS = ("stable_baselines3", "sbx", "rejax")
 BUDGETS = {PENDULUM: 8000, CLUTTERED: 4000, "HalfCheetah-v5": 50_000}
-REPEATS = 3
+REPEATS = 2
 SCRIPT = Path(__file__).with_name("peer_run.py")
 
 

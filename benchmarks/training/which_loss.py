@@ -6,15 +6,14 @@ python benchmarks/training/which_loss.py FOLDER
 import os
 import sys
 
-import numpy as np
 from curves import CLUTTERED, PENDULUM
 from efficiency import finals, interval, line, measured
 
 LOSSES = ("focused", "focused+0.1*paml", "paml", "vaml", "mle", "none")
 COLUMNS = (  # A task, steps too few for all to have converged, seeds, and the losses to run.
     (PENDULUM, 600, 5, LOSSES),
-    (CLUTTERED, 1200, 5, LOSSES),
-    ("HalfCheetah-v5", 10_000, 3, ("focused", "paml", "mle", "none")),
+    (CLUTTERED, 1100, 5, LOSSES),
+    ("HalfCheetah-v5", 9500, 3, ("focused", "paml", "mle", "none")),
 )
 
 
@@ -23,7 +22,7 @@ def cell(loss, task, steps, seeds, losses):
         return ""
     name, settings = f"{loss.replace('*', '')}-for-{steps}", {"loss": loss}
     curves = [measured(sys.argv[1], task, name, settings, seed, steps) for seed in range(seeds)]
-    return f"{interval(finals(curves))}, {np.median([c['seconds'] for c in curves]):.2g} s"
+    return interval(finals(curves))
 
 
 if __name__ == "__main__":

@@ -190,7 +190,7 @@ FIGURE_7 = Experiment(
     claims=[
         _paml_wins("With extra dimensions, PAML generally beats MLE.", tasks=_CLUTTERED_PENDULUM),
         _paml_wins(
-            "On so small a task, MLE predicts well enough to keep up.",
+            "On so small a task, the two end alike.",
             tasks=[*_PENDULUM],
             alike=True,
         ),
