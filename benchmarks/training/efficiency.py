@@ -26,7 +26,7 @@ TASKS = {  # Steps, seeds, and the baseline's updates a step.
     "InvertedPendulum-v5": (4000, 5, (2, 8, 24)),
     "Reacher-v5": (5000, 5, (2, 8, 24)),
     "Acrobot-v1": (6000, 5, (2, 8, 24)),
-    "Hopper-v5": (25_000, 3, (2, 8)),
+    "Hopper-v5": (25_000, 3, (2, 8, 24)),
 }
 MODELS = {"default": {}, "12 units": {"model_width": 12, "model_depth": 1}}
 
@@ -103,7 +103,7 @@ def rows(folder, task):
     highest = max(none, key=lambda updates: np.mean(finals(none[updates])))
     low, high = random_return(folder, task), np.mean(finals(none[highest]))
     mark = low + 0.9 * (high - low)
-    quickest = min(none, key=lambda updates: np.mean(needed(mark, none[updates])))
+    quickest = min([highest, *none], key=lambda updates: np.mean(needed(mark, none[updates])))
     ratio = np.mean(needed(mark, default)) / np.mean(needed(mark, none[quickest]))
     steps = [f"{mark:,.4g}", shown_steps(mark, default), shown_steps(mark, none[quickest])]
     ends = [f"{TASKS[task][0]:,}", f"{low:,.4g}", f"{interval(finals(none[highest]))} ({highest})"]

@@ -4,6 +4,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
+from toy_envs import PendulumShaped
 
 from dynaware.cli import compare as command
 from dynaware.errors import InputError
@@ -179,3 +180,14 @@ def test_a_users_loss_in_a_worker_gives_the_run_that_train_gives(tmp_path):
     assert [run["final_return"] for run in result.runs] == [alone.final_return]
     (folder,) = (tmp_path / "jobs").iterdir()
     np.testing.assert_array_equal(load_policy(folder)(np.ones(3)), alone.policy(np.ones(3)))
+
+
+def test_an_interrupted_run_does_not_point_to_its_scratch_folder(tmp_path):
+    class Interrupted(PendulumShaped):
+        def step(self, action):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as stop:
+        compare(lambda: Interrupted(), loss="none", seeds=1, workers=1, out=tmp_path / "out")
+    (note,) = stop.value.__notes__
+    assert str(tmp_path / "out") in note

@@ -45,7 +45,12 @@ def train_once(settings: Settings, seed: int, keep: bool) -> Record:
     from dynaware.api.training import train
 
     with tempfile.TemporaryDirectory(prefix="dynaware-") as scratch:
-        run = train(**settings, seed=seed, out=scratch if keep else None)
+        try:
+            run = train(**settings, seed=seed, out=scratch if keep else None)
+        except BaseException as stop:
+            # Its advice to resume is for a folder that is about to be deleted.
+            stop.__notes__ = [n for n in getattr(stop, "__notes__", []) if scratch not in n]
+            raise
         files = {
             path.relative_to(scratch).as_posix(): path.read_bytes()
             for path in Path(scratch).rglob("*")
