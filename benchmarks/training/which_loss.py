@@ -9,7 +9,7 @@ import sys
 from curves import CLUTTERED, PENDULUM
 from efficiency import finals, interval, line, measured
 
-LOSSES = ("focused", "focused+0.1*paml", "paml", "vaml", "mle", "none")
+LOSSES = ("focused", "paml", "vaml", "mle", "focused+0.1*paml", "none")
 COLUMNS = (  # A task, steps too few for all to have converged, seeds, and the losses to run.
     (PENDULUM, 600, 5, LOSSES),
     (CLUTTERED, 1100, 5, LOSSES),
