@@ -1,6 +1,6 @@
-"""What training reaches, on seeds that no default was tuned on. Finished runs are kept and skipped.
+"""PAML with a fixed share: a small model among distractors, and LQR. Finished runs are kept.
 
-python benchmarks/training/returns.py FOLDER [defaults] [distractors] [picture] [lqr]
+python benchmarks/training/returns.py FOLDER [distractors] [picture] [lqr]
 """
 
 import os
@@ -33,11 +33,24 @@ CLUTTERED = {
     "model_share": 0.9,
     "steps": 7200,
 } | PLAIN
+FIXED = PLAIN | {"loss": "paml", "model_share": 0.5}
+WIDE = (
+    FIXED | {"actor_rate": 3e-4} | {"planner_width": 128, "batch_size": 128, "updates_per_step": 2}
+)
 LINEAR = {"loss": "mle", "model_kind": "linear", "model_rate": 1e-2, "model_updates_per_step": 0.25}
 LQR = {
-    "sac": {"steps": 5000},
-    "ddpg": {"steps": 5000},
-    "ddpg-paml": {"steps": 5000, "loss": "paml"},
+    "sac": FIXED | {"steps": 5000},
+    "ddpg": WIDE | {"steps": 5000},
+    "ddpg-mle": WIDE
+    | LINEAR
+    | {
+        "steps": 10_000,
+        "critic_rate": 3e-4,
+        "reward_rate": 3e-4,
+        "actor_rate": 1e-4,
+        "target_rate": 0.02,
+    }
+    | {"rollout_length": 8, "loss_horizon": 1, "model_share": 0.9, "initial_starts": 0.5},
     "reinforce-mle": LINEAR
     | {"steps": 6000, "case": "c", "updates_per_step": 0.5, "loss_horizon": 25},
     "reinforce-paml": {"steps": 10_000, "case": "c"},
@@ -54,11 +67,6 @@ def show(name, values):
     print(f"{name}: {np.round(values, 3).tolist()}, mean {np.mean(values):.5g}", flush=True)
 
 
-def defaults():
-    for env, steps in (("Pendulum-v1", 3000), ("CartPole-v1", 20_000)):
-        show(env, [train(env, env, seed, steps=steps).final_return for seed in SEEDS])
-
-
 def distractors():
     """Each loss gets the best of the same three learning rates, chosen on another seed."""
 
@@ -72,8 +80,7 @@ def distractors():
         show(f"{loss}, tuning", list(trials.values()))
         for rate in sorted({best, DEFAULT_RATE}):
             show(f"{loss} at rate {rate}", [final(loss, rate, seed) for seed in SEEDS])
-    for loss in ("focused", "none"):
-        show(loss, [final(loss, DEFAULT_RATE, seed) for seed in SEEDS])
+    show("none", [final("none", DEFAULT_RATE, seed) for seed in SEEDS])
 
 
 def picture():
@@ -132,6 +139,6 @@ def lqr():
 
 if __name__ == "__main__":
     os.environ["PJRT_NPROC"] = "1"
-    parts = {part.__name__: part for part in (defaults, distractors, picture, lqr)}
+    parts = {part.__name__: part for part in (distractors, picture, lqr)}
     for name in sys.argv[2:] or parts:
         parts[name]()

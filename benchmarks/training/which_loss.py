@@ -13,7 +13,7 @@ LOSSES = ("focused", "paml", "vaml", "mle", "focused+0.1*paml", "none")
 COLUMNS = (  # A task, steps too few for all to have converged, seeds, and the losses to run.
     (PENDULUM, 600, 5, LOSSES),
     (CLUTTERED, 1100, 5, LOSSES),
-    ("HalfCheetah-v5", 9500, 3, ("focused", "paml", "mle", "none")),
+    ("HalfCheetah-v5", 9500, 3, ("focused", "paml", "none")),
 )
 
 
