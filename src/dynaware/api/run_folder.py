@@ -54,7 +54,7 @@ class Manifest:
     def read(folder: store.PathLike) -> "Manifest":
         saved = store.open_folder(folder, "run")
         try:
-            config, spaces = _config(saved["config"]), Spaces.rebuild(saved["spaces"])
+            config, spaces = _config(**saved["config"]), Spaces.rebuild(saved["spaces"])
             return Manifest(
                 str(saved["env"]), config, spaces, [*saved["supplied"]], int(saved["brought"])
             )
@@ -77,7 +77,7 @@ class Manifest:
                 )
 
 
-def _config(saved: dict[str, Any]) -> TrainConfig:
+def _config(**saved: Any) -> TrainConfig:
     """A setting that the folder lacks is newer than the run, which went without what it adds."""
     without: dict[str, Any] = {"focus": "off", "adapt": "off", "actor_delay": 1, "averaging": 0.0}
     return TrainConfig(**without | {"reward_rate": saved.get("critic_rate", 1e-3)} | saved)
