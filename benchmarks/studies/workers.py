@@ -13,6 +13,7 @@ import time
 def timed(workers: int, steps: str, seeds: str) -> tuple[float, list[float]]:
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "dynaware", "compare", "Pendulum-v1", "--loss", "paml"]
+        command += ["--model-share", "0.5", "--updates-per-step", "4", "--actor-delay", "1"]
         flags = ["--steps", steps, "--seeds", seeds, "--workers", str(workers), "--out", out]
         started = time.perf_counter()
         printed = subprocess.check_output([*command, *flags, "--json"], stderr=subprocess.DEVNULL)

@@ -9,7 +9,7 @@ import sys
 from curves import CLUTTERED, PENDULUM
 from efficiency import finals, interval, line, measured
 
-LOSSES = ("focused", "paml", "vaml", "mle", "focused+0.1*paml", "none")
+LOSSES = ("focused", "paml", "vaml", "mle", "none")
 COLUMNS = (  # A task, steps too few for all to have converged, seeds, and the losses to run.
     (PENDULUM, 600, 5, LOSSES),
     (CLUTTERED, 1100, 5, LOSSES),
@@ -20,7 +20,7 @@ COLUMNS = (  # A task, steps too few for all to have converged, seeds, and the l
 def cell(loss, task, steps, seeds, losses):
     if loss not in losses:
         return ""
-    name, settings = f"{loss.replace('*', '')}-for-{steps}", {"loss": loss}
+    name, settings = f"{loss}-for-{steps}", {"loss": loss}
     curves = [measured(sys.argv[1], task, name, settings, seed, steps) for seed in range(seeds)]
     return interval(finals(curves))
 

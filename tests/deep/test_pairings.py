@@ -30,7 +30,7 @@ def allowed(planner, discrete, case, loss):
 PAIRINGS = [
     pytest.param(*pairing, marks=() if pairing in QUICK else pytest.mark.exhaustive)
     for pairing in product(("reinforce", "ddpg", "sac"), (False, True), "abc", (*LOSSES, "none"))
-    if allowed(*pairing)
+    if allowed(*pairing) and pairing[-1] != "focused"  # Wrapped as below, it is mle.
 ]
 
 
@@ -61,6 +61,10 @@ def test_learns_a_delayed_reward_unless_it_plans_in_a_corrupted_model(
     if planner == "reinforce":
         settings |= {"rollout_length": 2, "stretch": 20, "steps": 1600}
         settings |= {"updates_per_step": 1}
+    else:
+        settings |= {"updates_per_step": 4, "actor_delay": 1, "averaging": 0, "target_rate": 0.01}
+        settings |= {"critic_rate": 1e-3, "reward_rate": 1e-3}
+        settings["actor_rate"] = 1e-3 if planner == "sac" else 3e-4
     if case != "a" and loss.startswith("paml"):
         settings["steps"] = 2000  # The score is near zero at the very action that is preferred.
     settings["loss"] = loss if loss == "none" else Corruptible(loss, discrete)
