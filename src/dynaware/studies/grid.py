@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from dynaware.deep.config import SETTINGS
+from dynaware.deep.config import SETTINGS, TrainConfig
 from dynaware.deep.presets import configure
 from dynaware.envs.making import env_name
 from dynaware.errors import InputError, unknown
@@ -76,15 +76,17 @@ def expand(
             used = [without_unused(task | settings) for task in found.tasks.values()]
             settings = {n: value for n, value in settings.items() if any(n in u for u in used)}
             label = _label(name, settings, [n for n in varied if n not in tune])
-            label = label or _label("", {"loss": _loss(used[0])}, ["loss"])
+            label = label or _label(
+                "", {"loss": used[0].get("loss") or _defaults(used[0]).loss}, ["loss"]
+            )
             candidate = _label("", settings, [n for n in varied if n in tune])
             _add(found.methods.setdefault(label, {}), candidate, settings, "methods", label)
     return found
 
 
-def _loss(settings: Settings) -> Any:
-    chosen = {name: settings.get(name) for name in ("preset", "planner")}
-    return settings.get("loss") or configure(**chosen).loss
+def _defaults(settings: Settings, loss: str | None = None) -> TrainConfig:
+    """What the preset and the planner alone imply."""
+    return configure(preset=settings.get("preset"), planner=settings.get("planner"), loss=loss)
 
 
 def without_unused(settings: Settings) -> Settings:
@@ -92,8 +94,7 @@ def without_unused(settings: Settings) -> Settings:
     if settings.get("loss") != "none":
         return settings
     unused = {"ensemble", "case", "focus", "adapt", "reward_rate", "loss_horizon", "nearby_starts"}
-    chosen = {name: settings.get(name) for name in ("preset", "planner")}
-    if configure(**chosen, loss="none").planner != "reinforce":
+    if _defaults(settings, loss="none").planner != "reinforce":
         unused |= {"rollout_length", "initial_starts"}
     return {n: v for n, v in settings.items() if n not in unused and not n.startswith("model")}
 
