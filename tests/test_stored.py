@@ -1,4 +1,4 @@
-"""A run folder that release 0.1.0 wrote. The numbers are those that it gave then."""
+"""Run folders that earlier releases wrote. The numbers are those that they gave then."""
 
 import shutil
 from pathlib import Path
@@ -28,3 +28,22 @@ def test_a_run_of_the_first_release_opens_and_goes_on_as_it_began(tmp_path):
         1,
     )
     assert [row["updates"] for row in run.metrics] == [80, 160, 240, 320, 400]
+
+
+def test_a_run_with_focus_and_trust_opens_and_keeps_its_pace(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "run-0.2.0", tmp_path / "run")
+    obs = np.array([1.0, 0.0, 0.5, 0.3, -0.3])
+    assert dw.load_policy(folder)(obs) == pytest.approx([0.205945], abs=1e-5)
+    next_obs, reward, _ = dw.load_model(folder).step(obs, [1.0])
+    assert [*next_obs[:3], reward] == pytest.approx([0.98932, -0.03274, 0.7449, 0.48223], abs=1e-4)
+    assert main(["report", str(folder)]) == 0
+
+    run = dw.train("Pendulum-v1", steps=120, out=folder, resume=True)
+    config = run.config
+    assert (config.case, config.model_share, config.curiosity, config.start_noise) == (
+        "b",
+        0.5,
+        0,
+        0,
+    )
+    assert [row["updates"] for row in run.metrics] == [160, 320, 480, 640, 800]

@@ -12,7 +12,13 @@ from dynaware.envs.making import make_env
 
 PENDULUM, CLUTTERED = "Pendulum-v1", "Pendulum-v1+rotating:20"
 SOLVED = -200
-EPISODES = {"Pendulum-v1": 20, "Reacher-v5": 20, "CartPole-v1": 4, "Acrobot-v1": 4}
+EPISODES = {
+    "Pendulum-v1": 20,
+    "Reacher-v5": 20,
+    "CartPole-v1": 4,
+    "Acrobot-v1": 4,
+    "MountainCar-v0": 4,
+}
 """In each evaluation. Tasks whose episodes have 1,000 steps get 3."""
 
 
@@ -27,7 +33,7 @@ class Curve:
     def __init__(self, task, steps, goal=np.inf):
         self.envs = [environment(task) for _ in range(EPISODES.get(task.partition("+")[0], 3))]
         marks = np.geomspace(steps / 16, steps, 21)
-        early = range(220, 601, 20) if steps <= 5000 else ()
+        early = range(60, 601, 20) if steps <= 6000 else ()
         self.due = sorted({*early, *(int(mark) for mark in np.round(marks, -2))})
         self.steps, self.returns, self.goal = [], [], goal
 

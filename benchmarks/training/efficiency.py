@@ -2,8 +2,9 @@
 
 python benchmarks/training/efficiency.py FOLDER [TASK ...]
 
-The baseline is `--loss none` at each of several numbers of updates. It is given, in hindsight, the
-best final return of any of them, and the fewest steps of any.
+The baseline is `--loss none` at each of several numbers of updates, and on small tasks both with
+the default's quick start and "late", with a long warm-up and no boost. It is given, in hindsight,
+the best final return of any of these, and the fewest steps of any.
 """
 
 import os
@@ -12,23 +13,52 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 from curves import CLUTTERED, PENDULUM, Curve, environment, kept, steps_to
 
 import dynaware as dw
+from dynaware.deep.presets import configure
+from dynaware.envs.spaces import Spaces
 from dynaware.studies.statistics import mean_estimate
 
-TASKS = {  # Steps, seeds, and the baseline's updates a step.
-    PENDULUM: (2400, 5, (2, 8, 24)),
-    CLUTTERED: (6000, 5, (2, 8, 24)),
-    "CartPole-v1": (5000, 5, (2, 8, 24)),
-    "HalfCheetah-v5": (50_000, 3, (2, 8)),
-    "InvertedPendulum-v5": (4000, 5, (2, 8, 24)),
-    "Reacher-v5": (5000, 5, (2, 8, 24)),
-    "Acrobot-v1": (6000, 5, (2, 8, 24)),
-    "Hopper-v5": (25_000, 3, (2, 8, 24)),
+TASKS = {  # Steps and seeds.
+    PENDULUM: (2400, 5),
+    CLUTTERED: (6000, 5),
+    "CartPole-v1": (5000, 5),
+    "MountainCar-v0": (2400, 5),
+    "HalfCheetah-v5": (50_000, 3),
+    "InvertedPendulum-v5": (4000, 5),
+    "Reacher-v5": (5000, 5),
+    "Acrobot-v1": (6000, 5),
+    "Hopper-v5": (25_000, 3),
+    "InvertedDoublePendulum-v5": (5000, 5),
+    "Swimmer-v5": (5000, 5),
 }
+UPDATES = (2, 8, 24)
 MODELS = {"default": {}, "12 units": {"model_width": 12, "model_depth": 1}}
+
+
+def baselines(task):
+    env = environment(task)
+    boost = configure(Spaces(env.observation_space, env.action_space)).early_boost
+    starts = {"": {"early_boost": boost}} | ({" late": {"warmup": 200}} if boost > 1 else {})
+    return {
+        f"{updates}{name}": {"loss": "none", "updates_per_step": updates, **start}
+        for name, start in starts.items()
+        for updates in UPDATES
+    }
+
+
+@jax.jit
+def _modes(policy, inputs):
+    return policy.mode(inputs)
+
+
+def actions(actor, batch):
+    """What `actor` gives for each observation, from one call of the network."""
+    modes = np.asarray(_modes(actor.policy, actor.scales.policy_input(batch)))
+    return [actor.spaces.to_env(mode) for mode in modes]
 
 
 def measured(folder, task, name, settings, seed, steps=None):
@@ -39,7 +69,7 @@ def measured(folder, task, name, settings, seed, steps=None):
 
         def watch(status):
             started = time.process_time()
-            curve.watch(status.step, lambda batch: [status.policy(obs) for obs in batch])
+            curve.watch(status.step, lambda batch: actions(status.policy, batch))
             evaluating[0] += time.process_time() - started
 
         started = time.process_time()
@@ -93,17 +123,12 @@ def shown_steps(mark, curves):
 def rows(folder, task):
     """The task's row in the table of steps, and in that of final returns."""
     default = runs(folder, task, "default", {})
-    none = {
-        updates: runs(
-            folder, task, f"none-{updates}", {"loss": "none", "updates_per_step": updates}
-        )
-        for updates in TASKS[task][2]
-    }
+    none = {name: runs(folder, task, f"none-{name}", x) for name, x in baselines(task).items()}
     small = runs(folder, task, "12 units", MODELS["12 units"])
-    highest = max(none, key=lambda updates: np.mean(finals(none[updates])))
+    highest = max(none, key=lambda name: np.mean(finals(none[name])))
     low, high = random_return(folder, task), np.mean(finals(none[highest]))
     mark = low + 0.9 * (high - low)
-    quickest = min([highest, *none], key=lambda updates: np.mean(needed(mark, none[updates])))
+    quickest = min([highest, *none], key=lambda name: np.mean(needed(mark, none[name])))
     ratio = np.mean(needed(mark, default)) / np.mean(needed(mark, none[quickest]))
     steps = [f"{mark:,.4g}", shown_steps(mark, default), shown_steps(mark, none[quickest])]
     ends = [f"{TASKS[task][0]:,}", f"{low:,.4g}", f"{interval(finals(none[highest]))} ({highest})"]

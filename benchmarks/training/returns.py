@@ -20,6 +20,8 @@ PLAIN = {
     "updates_per_step": 4,
     "actor_delay": 1,
     "averaging": 0,
+    "warmup": 200,
+    "curiosity": 0,
     "actor_rate": 1e-3,
     "critic_rate": 1e-3,
     "reward_rate": 1e-3,

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 REPEATS = 2
-SAC = "--planner-width 64 --batch-size 64 --actor-delay 1 --eval-episodes 0"
+SAC = "--planner-width 64 --batch-size 64 --actor-delay 1 --warmup 200 --eval-episodes 0"
 PLAIN = "--loss none --critic-norm none"
 
 

@@ -63,7 +63,7 @@ def test_learns_a_delayed_reward_unless_it_plans_in_a_corrupted_model(
         settings |= {"updates_per_step": 1}
     else:
         settings |= {"updates_per_step": 4, "actor_delay": 1, "averaging": 0, "target_rate": 0.01}
-        settings |= {"critic_rate": 1e-3, "reward_rate": 1e-3}
+        settings |= {"critic_rate": 1e-3, "reward_rate": 1e-3, "warmup": 200, "curiosity": 0}
         settings["actor_rate"] = 1e-3 if planner == "sac" else 3e-4
     if case != "a" and loss.startswith("paml"):
         settings["steps"] = 2000  # The score is near zero at the very action that is preferred.

@@ -63,6 +63,7 @@ def train(
     `callback(status)` is called after every stretch of steps, and stops the run by returning True.
     """
     functions = {"model": model, "reward_fn": reward_fn, "terminated_fn": terminated_fn}
+    own_functions = any(x is not None for x in functions.values())
     supplied = [name for name, x in (functions | {"loss": loss}).items() if callable(x)]
     supplied += [] if isinstance(env, str) else ["env"]
     given = given_settings(settings | {"loss": _reference(loss) if callable(loss) else loss})
@@ -91,8 +92,11 @@ def train(
                 f"The environment's spaces are not those of {folder}. Start a new run."
             )
         if not saved:
-            # Relevance follows the dynamics' slopes, which a supplied model need not have.
-            config = configure(spaces, **({} if model is None else {"focus": "off"}) | given)
+            # A supplied model need not have the slopes that relevance follows, and no supplied
+            # function need be defined away from the states that occur.
+            careful: dict[str, Any] = {"focus": "off"} if model is not None else {}
+            careful |= {"start_noise": 0} if own_functions else {}
+            config = configure(spaces, **careful | given)
 
         learner = _new_learner(config, spaces, loss, functions)
         records, unwritten = _known_transitions(folder if saved else None, saved, data, spaces)
@@ -106,9 +110,7 @@ def train(
             raise InputError(f"{folder} has taken {history.steps:,} steps. Raise --steps to that.")
         if folder and saved:
             learner.progress = run_folder.read_progress(folder, learner.progress, history.size)
-        learner.compile(
-            history, own_code=":" in config.loss or any(x is not None for x in functions.values())
-        )
+        learner.compile(history, own_code=":" in config.loss or own_functions)
 
         writer = None
         if folder:

@@ -30,7 +30,9 @@ class TrainConfig:
         "or none for the same planner with no model.",
     )
     case: Literal["a", "b", "c"] = setting(
-        "b", "What the model supplies: the actor's states (a), the returns (b), or both (c)."
+        "c",
+        "What the model supplies: the actor's states (a), the returns (b), or both (c). It is b "
+        "with other losses and planners, and with a fixed share.",
     )
     planner: Literal["sac", "ddpg", "reinforce"] = setting("sac", "What improves the policy.")
     seed: int = setting(0, "Fixes everything that is random.", 0, 2**32 - 1)
@@ -66,11 +68,14 @@ class TrainConfig:
         "on",
         "Lowers the next two as the model's held-out errors grow; off if --model-share is given.",
     )
-    model_share: float = setting(0.5, "The share of a planner's batch that is imagined.", 0, 1)
+    model_share: float = setting(0.8, "The share of a planner's batch that is imagined.", 0, 1)
     rollout_length: int = setting(10, "Steps of each rollout; 1 without --adapt.", 1, 10_000)
     loss_horizon: int = setting(1, "Steps that the loss sees; follows --rollout-length.", 1, 10_000)
     initial_starts: float = setting(0.0, "The share of rollouts from episodes' first states.", 0, 1)
     nearby_starts: float = setting(0.0, "The share of rollouts from near a recorded state.", 0, 1)
+    start_noise: float = setting(
+        0.5, "Standard deviations that --adapt moves a trusted model's starts by.", 0, 10
+    )
     model_updates_per_step: float = setting(4.0, "Follows --updates-per-step.", 0, 10_000)
     model_batch_size: int = setting(
         64, "Windows in a model update; follows --batch-size.", 1, 65_536
@@ -82,6 +87,16 @@ class TrainConfig:
     model_rate_drops: str = setting("", "Model updates at which its rate falls tenfold: 500,1200.")
 
     updates_per_step: float = setting(8.0, "Planner updates for each environment step.", 0, 10_000)
+    early_boost: float = setting(
+        3.0,
+        "Multiplies the first steps' updates, fading out by step 1,000; 1 if --updates-per-step "
+        "is given.",
+        1,
+        100,
+    )
+    curiosity: float = setting(
+        1.0, "Weighs a bonus for unusual observations, paid until rewards have varied.", 0, 1e3
+    )
     actor_delay: int = setting(2, "The actor learns in one of this many planner updates.", 1, 8)
     critic_updates_per_step: float = setting(
         0.0, "Further updates of the critic alone, on real data, before the model's.", 0, 10_000
@@ -100,7 +115,7 @@ class TrainConfig:
         0.05, "The final policy averages about this last share of training; 0 takes the last.", 0, 1
     )
 
-    warmup: int = setting(200, "Steps of random actions, before the first update.", 0)
+    warmup: int = setting(40, "Steps of random actions, before the first update.", 0)
     stretch: int = setting(
         20, "Environment steps between compiled stretches of updates.", 1, 100_000
     )
@@ -123,6 +138,8 @@ class TrainConfig:
             raise InputError("REINFORCE has no critic. Drop --critic-updates-per-step.")
         if self.planner == "reinforce" and (self.adapt == "on" or self.actor_delay > 1):
             raise InputError("REINFORCE has no critic. Drop --adapt and --actor-delay.")
+        if self.planner == "reinforce" and self.curiosity:
+            raise InputError("REINFORCE follows the task's own returns. Drop --curiosity.")
         if self.loss != "none":
             self._check_pairing([name for _, name in loss_terms(self.loss)])
 

@@ -3,6 +3,7 @@
 A dimension is relevant if the reward, termination or the value depends on it, or if the change of
 a relevant dimension does. The fixed point of that rule is like PageRank on the model's Jacobian.
 Dimensions that only predict each other receive nothing from outside, so their relevance dies away.
+One that the action clearly moves is always kept: slopes at one moment underrate a robot's joints.
 """
 
 from collections.abc import Callable
@@ -23,6 +24,10 @@ ROWS = 128
 """Transitions in one stretch's measurement."""
 THROUGH_DYNAMICS, THROUGH_VALUE = 0.7, 0.4
 """The weights of those two ways to be relevant, where reward and termination together have 1."""
+STEERED = 2.0
+"""The weight of being moved by the action."""
+STEERED_FROM, STEERED_TO = 0.1, 0.3
+"""Shares of a change's mean square. An overfitted model credits the action with up to the first."""
 FLAT = 1e-3
 """A sum of squared slopes below this is an untrained network's noise, and singles nothing out."""
 LEAST_GATE = 0.05
@@ -61,7 +66,10 @@ def refocused(model: Model, planner: Planner, batch: Batch, age: Array, key: Arr
     # Until some outcome is seen to depend on the observation, every dimension may be the one.
     known = 1 - (1 - pays) * (1 - ends)
     direct = (pays * paid + ends * ended) / (pays + ends + 1e-20)
-    found = direct + THROUGH_DYNAMICS * onward + THROUGH_VALUE * valued
+    effect = model(obs, action, key).next_obs - model(obs, jnp.roll(action, 1, 0), key).next_obs
+    moved = jnp.mean((effect / model.scales.change) ** 2, 0) / 2
+    steered = jnp.clip((moved - STEERED_FROM) / (STEERED_TO - STEERED_FROM), 0, 1)
+    found = direct + THROUGH_DYNAMICS * onward + THROUGH_VALUE * valued + STEERED * steered
     target = known * found / (found.mean() + 1e-20) + 1 - known
     rate = jnp.clip(5 / age, 0.02, 0.5)
     return replace(model, relevance=relevance + rate * (target - relevance))

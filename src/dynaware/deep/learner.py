@@ -3,13 +3,13 @@
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from dynaware.deep import diagnostics, focus, lockstep
+from dynaware.deep import curiosity, diagnostics, focus, lockstep
 from dynaware.deep.acting import Actor
 from dynaware.deep.config import TrainConfig
 from dynaware.deep.history import History
@@ -18,7 +18,7 @@ from dynaware.deep.policies import Policy
 from dynaware.deep.programs import program
 from dynaware.deep.replay import Replay, filled_replay, pack, replay_shapes
 from dynaware.deep.scales import Moments, Scales
-from dynaware.deep.schedule import Schedule
+from dynaware.deep.schedule import Schedule, Stage, first_update
 from dynaware.deep.updates import Agent
 from dynaware.envs.spaces import Spaces
 from dynaware.errors import RunError
@@ -50,7 +50,7 @@ class Progress:
         model = self.agent.model
         return None if model is None or model.relevance is None else np.asarray(model.relevance)
 
-    @property
+    @cached_property
     def scales(self) -> Scales:
         scales, relevance = self.moments.scales(), self.relevance
         return scales if relevance is None else focus.faded(scales, relevance)
@@ -72,6 +72,7 @@ class Learner:
         self.replay: Replay | None = None
         self.compiled: Any = None
         self.compile_seconds = 0.0
+        self.signals = 0
         self.gathered: dict[str, list[np.ndarray]] = defaultdict(list)
 
     @property
@@ -98,7 +99,7 @@ class Learner:
         started, stretch = time.perf_counter(), self.config.stretch
         new = self._rows(History(np.zeros(stretch, history.records.dtype), 0), slice(stretch))
         replay = replay_shapes(new[0].shape[1], history.capacity)
-        arguments = self._arguments(replay, new, self.progress.moments)
+        arguments = self._arguments(replay, new, self.progress.moments, 1, 0, 0)
         self.compiled = program(self.schedule, arguments, None if own_code else self.config.loss)
         self.compile_seconds = time.perf_counter() - started
 
@@ -106,26 +107,35 @@ class Learner:
         """One stretch of updates, on the next stretch of the history."""
         old = self.progress
         seen = old.seen + self.config.stretch
+        usual = float(history.records["reward"][0])
+        uncounted = history.records[0 if self.replay is None else old.seen : seen]
+        self.signals += curiosity.signals(uncounted, usual)
         if self.replay is None:
             self.replay = filled_replay(*self._rows(history, slice(old.seen)), history.capacity)
         moments = old.moments.add(history.records[old.seen : seen])
+        rounds = self.schedule.rounds_after(old.seen)
         arguments = self._arguments(
-            self.replay, self._rows(history, slice(old.seen, seen)), moments
+            self.replay,
+            self._rows(history, slice(old.seen, seen)),
+            moments,
+            1 + (seen - first_update(self.config, history.brought)) // self.config.stretch,
+            rounds,
+            self.config.curiosity * curiosity.interest(self.signals, usual),
         )
         started = time.perf_counter()
         agent, self.replay, losses, measured = self.compiled(*arguments)
-        losses = {name: np.asarray(values) for name, values in losses.items()}
+        losses = {name: np.asarray(values)[:rounds] for name, values in losses.items()}
         seconds = time.perf_counter() - started
         _check_finite(losses, seen - history.brought)
-        for name, values in [*losses.items(), *measured.items()]:
+        measured |= {name: values.mean(dtype=np.float64) for name, values in losses.items()}
+        for name, values in measured.items():
             self.gathered[name].append(np.asarray(values))
-        rounds = self.schedule.rounds
         self.progress = replace(
             old,
             agent=agent,
             moments=moments,
             seen=seen,
-            updates=old.updates + self.schedule.planner_updates,
+            updates=old.updates + rounds * self.schedule.actor_updates * self.config.actor_delay,
             model_updates=old.model_updates + rounds * self.schedule.model_updates,
             update_seconds=old.update_seconds + seconds,
         )
@@ -138,7 +148,7 @@ class Learner:
         }
         self.gathered.clear()
         row = row | {"updates": old.updates}
-        row |= {f"{name}_loss": float(means[name].mean()) for name in CURES if name in means}
+        row |= {f"{name}_loss": float(means[name]) for name in CURES if name in means}
         dimensions = old.dimensions
         if "squared_error" in means:
             row |= diagnostics.summarize(means)
@@ -150,11 +160,13 @@ class Learner:
         packed = pack(history.records[rows], self.progress.moments.origin, self.spaces)
         return packed, *history.links(rows)
 
-    def _arguments(self, replay: Replay, new: tuple[Any, ...], moments: Moments) -> tuple[Any, ...]:
+    def _arguments(
+        self, replay: Replay, new: tuple[Any, ...], moments: Moments, *stage: float
+    ) -> tuple[Any, ...]:
         progress = replace(self.progress, moments=moments)
         scales = jax.tree.map(lambda x: np.asarray(x, np.float32), progress.scales)
-        age = 1 + progress.updates // max(self.schedule.planner_updates, 1)
-        return progress.agent, replay, new, scales, np.uint32(self.config.seed), np.float32(age)
+        seed = np.uint32(self.config.seed)
+        return progress.agent, replay, new, scales, seed, Stage(*map(np.float32, stage))
 
 
 def _check_finite(losses: dict[str, np.ndarray], step: int) -> None:

@@ -8,9 +8,7 @@ import numpy as np
 from dynaware.deep.collecting import Collector
 from dynaware.deep.history import History
 from dynaware.deep.learner import Learner
-
-BROUGHT_STEPS = 5000
-"""Recorded transitions earn the updates of at most this many steps. All of them join the replay."""
+from dynaware.deep.schedule import first_update
 
 
 def dyna(collector: Collector, learner: Learner) -> Iterator[dict[str, Any] | None]:
@@ -23,9 +21,7 @@ def dyna(collector: Collector, learner: Learner) -> Iterator[dict[str, Any] | No
     log_every = max(round(config.log_every / stretch), 1) * stretch
 
     if not learner.progress.seen:
-        first = max(config.warmup, history.brought - BROUGHT_STEPS, stretch)
-        # Stretches end on multiples of their length in steps, whatever was brought.
-        first += (history.brought - first) % stretch
+        first = first_update(config, history.brought)
         while history.size < min(first, end):
             collector.collect(None, min(history.size + stretch, first, end))
             yield None

@@ -46,6 +46,10 @@ class Policy(eqx.Module):
         """
         raise NotImplementedError
 
+    def blind(self, noise: Action) -> Action:
+        """An action from anywhere in the range, whatever the observation."""
+        return jnp.tanh(1.5 * noise)
+
     def strain(self, obs: Obs) -> Number | float:
         """A penalty that keeps the network where it can still learn."""
         return 0.0
@@ -106,6 +110,9 @@ class Softmax(Policy):
     def sample(self, obs: Obs, noise: Action) -> Action:
         gumbel = -jnp.log(-jnp.log(jnp.clip(jax.scipy.special.ndtr(noise), 1e-30, EDGE)))
         return _one_hot_argmax(self.network(obs) + gumbel)
+
+    def blind(self, noise: Action) -> Action:
+        return _one_hot_argmax(noise)
 
     def log_prob(self, obs: Obs, action: Action) -> Number:
         return jnp.sum(jax.nn.log_softmax(self.network(obs)) * action, -1)

@@ -10,10 +10,20 @@ from dynaware.errors import InputError, unknown
 
 Settings = dict[str, Any]
 
+SLOW_START: Settings = {"warmup": 200, "early_boost": 1.0, "curiosity": 0.0, "start_noise": 0.0}
+"""SAC's quick start has not been tuned for the other planners."""
+
 BY_PLANNER: dict[str, Settings] = {
     "sac": {},
-    "ddpg": {"actor_rate": 3e-4, "critic_rate": 1e-3, "target_rate": 0.01},
+    "ddpg": {
+        **SLOW_START,
+        "model_share": 0.5,
+        "actor_rate": 3e-4,
+        "critic_rate": 1e-3,
+        "target_rate": 0.01,
+    },
     "reinforce": {
+        **SLOW_START,
         "loss": "paml",
         "adapt": "off",
         "actor_delay": 1,
@@ -129,12 +139,16 @@ LARGE: Settings = {
     "model_width": 128,
     "batch_size": 128,
     "warmup": 3000,
+    "early_boost": 1.0,
+    "model_share": 0.5,
     "model_rate": 2e-3,
     "reward_rate": 2e-3,
     "actor_rate": 1e-3,
     "critic_rate": 1e-3,
     "target_rate": 0.01,
 }
+LARGE_PACE = 3
+"""Multiplies SAC's updates on a large task. The model's stay as they are."""
 
 
 def _is_large(spaces: Spaces | None) -> bool:
@@ -173,17 +187,24 @@ def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
     if planner == "reinforce" and chosen.get("loss") == "none":
         # A real gradient is far noisier than a model's: it needs many fresh episodes.
         by_planner = by_planner | REAL_REINFORCE
-    large = _is_large(spaces)
-    base = defaults | (LARGE if large else {}) | by_planner
+    base = defaults | by_planner
+    model_updates = MODEL_UPDATES[planner]
+    if _is_large(spaces):
+        base |= LARGE | by_planner | {"warmup": LARGE["warmup"]}
+        # A large task has more steps, so its model needs fewer updates for each.
+        model_updates /= 1 if planner == "reinforce" else 2
+        if planner == "sac" and "updates_per_step" not in chosen:
+            base["updates_per_step"] *= LARGE_PACE
+            model_updates /= LARGE_PACE
     base["updates_per_step"] *= PACES.get(str(preset), 1)
     base["adapt"] = "off" if "model_share" in chosen else base["adapt"]
     base |= chosen
     if base["adapt"] == "off" and planner != "reinforce":
-        base["rollout_length"] = 1
+        base |= {"rollout_length": 1, "model_share": 0.5}
     terms = [] if base["loss"] == "none" else [name for _, name in loss_terms(base["loss"])]
-    # A large task has more steps, so its model needs fewer updates for each.
-    model_updates = MODEL_UPDATES[planner] / (2 if large and planner != "reinforce" else 1)
     following = {
+        "case": "c" if "focused" in terms and (planner, base["adapt"]) == ("sac", "on") else "b",
+        "early_boost": 1.0 if "updates_per_step" in chosen else base["early_boost"],
         "focus": "on" if "focused" in terms else "off",
         "actor_width": base["planner_width"],
         "model_batch_size": base["batch_size"],

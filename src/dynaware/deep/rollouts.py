@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from dynaware.deep.batch import Batch, running_product, survival
+from dynaware.deep.fusion import once
 from dynaware.deep.models import Predict, Prediction
+from dynaware.deep.networks import Scalar
 from dynaware.deep.policies import Action, Number, Obs, Policy
 
 REACH = 100.0
@@ -17,14 +19,26 @@ REACH = 100.0
 
 
 def imagine(
-    model: Predict, policy: Policy, starts: Float[Array, "batch obs"], steps: int, key: Array
+    model: Predict,
+    policy: Policy,
+    starts: Float[Array, "batch obs"],
+    steps: int,
+    key: Array,
+    random: Scalar | None = None,
 ) -> Batch:
-    """Run the policy in the model. Steps after a termination get no weight."""
+    """Run the policy in the model. Steps after a termination get no weight.
+
+    Each rollout has the chance `random` of ignoring the policy, and acting at random.
+    """
     action_key, model_key = jax.random.split(key)
     noise = policy.noise(jnp.broadcast_to(starts, (steps, *starts.shape)), action_key)
 
     def choose(obs: Obs, draw: Action) -> tuple[Action, None]:
-        return policy.sample(obs, draw), None
+        action = policy.sample(obs, draw)
+        if random is None:
+            return action, None
+        chance = once(jax.random.uniform(jax.random.fold_in(key, 3), (len(obs), 1)))
+        return jnp.where(chance < random, policy.blind(draw), action), None
 
     obs, action, _, predicted = _unroll(model, choose, starts, noise, model_key)
     ended = 0.0 if predicted.terminated is None else predicted.terminated

@@ -2,10 +2,25 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from dynaware.deep.config import TrainConfig
 from dynaware.deep.losses import Loss
 from dynaware.deep.planners.base import Planner
+
+EARLY_STEPS = 1000
+"""Until here a step brings so much that is new that it earns more updates."""
+BROUGHT_STEPS = 5000
+"""Recorded transitions earn the updates of at most this many steps. All of them join the replay."""
+
+
+class Stage(NamedTuple):
+    """What changes from one stretch to the next, without a new program."""
+
+    age: Any
+    """Counts the stretches so far, this one included."""
+    rounds: Any
+    curiosity: Any
 
 
 @dataclass(frozen=True)
@@ -14,6 +29,8 @@ class Schedule:
 
     loss: Loss | None
     rounds: int
+    most_rounds: int
+    """In the first stretches."""
     critic_updates: int
     model_updates: int
     actor_updates: int
@@ -26,6 +43,7 @@ class Schedule:
     loss_horizon: int
     initial_starts: float
     nearby_starts: float
+    start_noise: float
     stretch: int
     most_share: float
     """Of imagined transitions, where trust sets the share."""
@@ -46,6 +64,7 @@ class Schedule:
         return Schedule(
             loss,
             rounds,
+            most_rounds=round(rounds * config.early_boost),
             critic_updates=counts[0] // rounds,
             model_updates=counts[1] // rounds,
             actor_updates=counts[2] // rounds,
@@ -57,12 +76,20 @@ class Schedule:
             loss_horizon=config.loss_horizon,
             initial_starts=config.initial_starts,
             nearby_starts=config.nearby_starts,
+            start_noise=config.start_noise,
             stretch=config.stretch,
             most_share=config.model_share,
             averaging=config.averaging,
         )
 
-    @property
-    def planner_updates(self) -> int:
-        """In a whole stretch."""
-        return self.rounds * self.actor_updates * self.actor_delay
+    def rounds_after(self, seen: int) -> int:
+        """Those of the stretch that follows `seen` transitions."""
+        boosted = round(self.rounds * EARLY_STEPS / max(seen, 1))
+        return min(max(boosted, self.rounds), self.most_rounds)
+
+
+def first_update(config: TrainConfig, brought: int) -> int:
+    """The size of the history at the first stretch of updates."""
+    first = max(config.warmup, brought - BROUGHT_STEPS, config.stretch)
+    # Stretches end on multiples of their length in steps, whatever was brought.
+    return first + (brought - first) % config.stretch

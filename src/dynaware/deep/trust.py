@@ -18,7 +18,9 @@ from dynaware.deep.policies import Obs, Policy
 from dynaware.deep.rollouts import imagine
 
 MEMORY = 0.9
-"""How much of the running errors a stretch keeps."""
+"""How much of the running errors a stretch keeps, at most."""
+RANDOM_ACTIONS = 0.3
+"""Their share in the rollouts of a perfect model. Exploring there costs no real step."""
 FAMILIAR = 6.0
 """In standard deviations. A rollout that strays further starts again."""
 
@@ -29,21 +31,26 @@ class Trust(eqx.Module):
     advantage: Scalar
     """That of the real advantage."""
 
-    def updated(self, error: Scalar, advantage: Scalar) -> "Trust":
-        new = Trust(error, advantage)
-        return jax.tree.map(lambda old, x: MEMORY * old + (1 - MEMORY) * x, self, new)
+    def updated(self, error: Scalar, advantage: Scalar, age: Scalar) -> "Trust":
+        """A young model changes quickly, so only about the last quarter of its `age` counts."""
+        new, kept = Trust(error, advantage), jnp.clip(1 - 4 / age, 0, MEMORY)
+        return jax.tree.map(lambda old, x: kept * old + (1 - kept) * x, self, new)
 
     @property
     def agreement(self) -> Scalar:
         """The share of the real advantage that the model explains: an R squared, cut at 0."""
         return jnp.maximum(self.advantage - self.error, 0) / (self.advantage + 1e-30)
 
+    @property
+    def daring(self) -> Scalar:
+        """How far to leave the data. Errors compound out there, so this asks for more."""
+        return self.agreement**2
+
     def share(self, most: float) -> Scalar:
-        return jnp.minimum(jnp.sqrt(self.agreement), most)
+        return most * self.agreement
 
     def length(self, most: int) -> Scalar:
-        """Errors compound along a rollout, so this asks for more than the share does."""
-        return 1 + (most - 1) * self.agreement**2
+        return 1 + (most - 1) * self.daring
 
 
 class Walkers(eqx.Module):
@@ -54,11 +61,18 @@ class Walkers(eqx.Module):
     """Where this is false, the next step begins a new rollout."""
 
     def step(
-        self, model: Predict, policy: Policy, starts: Obs, length: Scalar, key: Array
+        self,
+        model: Predict,
+        policy: Policy,
+        starts: Obs,
+        length: Scalar,
+        key: Array,
+        daring: Scalar,
     ) -> tuple["Walkers", Batch]:
         """Rollouts end at random, after `length` steps on average, or where the model ends them."""
         key, end_key = jax.random.split(key)
-        steps = imagine(model, policy, jnp.where(self.going[:, None], self.obs, starts), 1, key)
+        obs = jnp.where(self.going[:, None], self.obs, starts)
+        steps = imagine(model, policy, obs, 1, key, RANDOM_ACTIONS * daring)
         obs, chance = steps.next_obs[0], (1 - 1 / length) * (1 - steps.terminated[0])
         going = jax.random.uniform(end_key, chance.shape) < chance
         return Walkers(obs, going & (jnp.abs(obs).max(-1) < FAMILIAR)), steps
@@ -66,9 +80,11 @@ class Walkers(eqx.Module):
 
 def blend(real: Batch, imagined: Batch, share: Scalar) -> Batch:
     """The first `share` of the imagined transitions, and real ones for the rest."""
-    chosen = jnp.arange(real.size) + 0.5 < share * real.size
+    chosen = jnp.arange(imagined.size) + 0.5 < share * real.size
 
     def pick(own: Array, other: Array) -> Array:
-        return jnp.where(chosen.reshape(1, -1, *[1] * (own.ndim - 2)), own, other)
+        front, back = jnp.split(other, [imagined.size], 1)
+        picked = jnp.where(chosen.reshape(1, -1, *[1] * (own.ndim - 2)), own, front)
+        return jnp.concatenate([picked, back], 1)
 
     return jax.tree.map(pick, imagined, replace(real, log_prob=None))

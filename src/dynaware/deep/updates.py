@@ -1,5 +1,6 @@
 """A stretch of updates as one compiled call: fit the model, then plan in it (Algorithm 1)."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,10 +12,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
-from dynaware.deep import focus
+from dynaware.deep import curiosity, focus
 from dynaware.deep.batch import Batch
 from dynaware.deep.config import TrainConfig
 from dynaware.deep.diagnostics import measure
+from dynaware.deep.fusion import once
 from dynaware.deep.models import Model
 from dynaware.deep.networks import Optimizer, Scalar, as_array
 from dynaware.deep.planners.base import Planner
@@ -22,13 +24,15 @@ from dynaware.deep.policies import Policy
 from dynaware.deep.replay import Replay
 from dynaware.deep.rollouts import imagine
 from dynaware.deep.scales import Scales
-from dynaware.deep.schedule import Schedule
+from dynaware.deep.schedule import Schedule, Stage
 from dynaware.deep.trust import Trust, Walkers, blend
 
 NEIGHBOURHOOD = 0.1
 """How far a nearby start lies from a recorded state, at most, in standard deviations."""
 HELD_OUT = 64
 """The most windows that one stretch's diagnostics look at."""
+NETWORKS = 4
+"""The most that report a loss: dynamics, reward, critic and actor."""
 
 Losses = dict[str, Scalar]
 Carry = tuple["Agent", Walkers | None]
@@ -67,17 +71,14 @@ def run_stretch(
     new: tuple[Array, Array, Array],
     scales: Scales,
     seed: Array,
-    age: Array,
+    stage: Stage,
 ) -> tuple[Agent, Replay, Losses, dict[str, Array]]:
-    """Add the `new` rows and learn. Returns each round's losses, and the model's diagnostics.
-
-    `age` counts the stretches so far, this one included.
-    """
+    """Add the `new` rows and learn. Returns each round's losses, and the model's diagnostics."""
     replay = replay.add(*new)
     # Philox compiles to straight-line code on a CPU, where the default generator is a loop.
     key = jax.random.fold_in(jax.random.key(seed, impl="philox4x32"), replay.size)
     key, held_out_key = jax.random.split(key)
-    updates, measured = _Updates(schedule, replay, scales), {}
+    updates, measured = _Updates(schedule, replay, scales, stage), {}
     if agent.model is not None:
         model = replace(agent.model, scales=scales)
         agent = replace(agent, model=model)
@@ -86,20 +87,20 @@ def run_stretch(
         measured = measure(model, held_out, agent.planner, held_out_key)
     walkers = None
     if agent.trust is not None:
-        trust = agent.trust.updated(measured["advantage_error"], measured["advantage"])
+        trust = agent.trust.updated(measured["advantage_error"], measured["advantage"], stage.age)
         agent = replace(agent, trust=trust)
         measured["model_share"] = trust.share(schedule.most_share)
         measured["rollout_length"] = trust.length(schedule.rollout_length)
-        shape = schedule.batch_size, len(scales.obs)
+        shape = math.ceil(schedule.most_share * schedule.batch_size), len(scales.obs)
         walkers = Walkers(jnp.zeros(shape), jnp.zeros(shape[0], bool))
-    keys = jax.random.split(key, schedule.rounds)
-    (agent, _), losses = jax.lax.scan(updates.round, (agent, walkers), keys)
+    (agent, _), losses = updates.rounds((agent, walkers), key)
     if agent.model is not None and agent.model.relevance is not None:
         batch_key, key = jax.random.split(jax.random.fold_in(held_out_key, 2))
         batch = updates.sample(batch_key, focus.ROWS, 1)
-        agent = replace(agent, model=focus.refocused(agent.model, agent.planner, batch, age, key))
+        model = focus.refocused(agent.model, agent.planner, batch, stage.age, key)
+        agent = replace(agent, model=model)
     if agent.average is not None:
-        rate = jnp.minimum(1 / (schedule.averaging * age), 1)
+        rate = jnp.minimum(1 / (schedule.averaging * stage.age), 1)
         average = optax.incremental_update(agent.planner.policy, agent.average, rate)
         agent = replace(agent, average=average)
     return agent, replay, losses, measured
@@ -110,6 +111,20 @@ class _Updates:
     schedule: Schedule
     replay: Replay
     scales: Scales
+    stage: Stage
+
+    def rounds(self, carry: Carry, key: Array) -> tuple[Carry, Losses]:
+        """As many as the stage has. The losses of those not made are zero."""
+        keys, names = jax.random.split(key, self.schedule.most_rounds), list[str]()
+
+        def one(index: Array, state: tuple[Carry, Array]) -> tuple[Carry, Array]:
+            carry, losses = self.round(state[0], keys[index])
+            names[:] = losses  # Known only once a round has been traced.
+            return carry, state[1].at[index, : len(names)].set(jnp.array([*losses.values()]))
+
+        start = carry, jnp.zeros((len(keys), NETWORKS))
+        carry, table = jax.lax.fori_loop(0, self.stage.rounds.astype(int), one, start)
+        return carry, dict(zip(names, table.T, strict=False))
 
     def round(self, carry: Carry, key: Array) -> tuple[Carry, Losses]:
         plan, (agent, walkers), losses = self.schedule, carry, Losses()
@@ -128,7 +143,7 @@ class _Updates:
     def pretrain_critic(self, agent: Agent, key: Array) -> tuple[Agent, Losses]:
         batch_key, key = jax.random.split(key)
         batch = self.sample(batch_key, self.schedule.batch_size, 1)
-        planner, loss = agent.planner.learn_values(batch, key)
+        planner, loss = agent.planner.learn_values(self.curious(batch), key)
         return replace(agent, planner=planner), {"critic": loss}
 
     def fit_model(self, agent: Agent, key: Array) -> tuple[Agent, Losses]:
@@ -176,9 +191,13 @@ class _Updates:
         for to_go in reversed(range(self.schedule.actor_delay)):
             keys = jax.random.split(jax.random.fold_in(key, 4 + to_go) if to_go else key, 4)
             real, imagined, walkers = self.experience(agent, walkers, *keys[:3])
+            real, imagined = self.curious(real), imagined and self.curious(imagined)
             planner, losses = agent.planner.learn(real, imagined, keys[3], actor=not to_go)
             agent = replace(agent, planner=planner)
         return (agent, walkers), losses
+
+    def curious(self, batch: Batch) -> Batch:
+        return curiosity.with_bonus(batch, self.stage.curiosity)
 
     def experience(
         self, agent: Agent, walkers: Walkers | None, real_key: Array, start_key: Array, key: Array
@@ -199,9 +218,17 @@ class _Updates:
         if plan.initial_starts or plan.nearby_starts:
             # Shuffled, because `blend` takes only the first.
             starts = jax.random.permutation(start_key, self.starts(start_key, plan.batch_size))
+        starts = starts[: len(walkers.going)]
+        if plan.start_noise:
+            noise = once(jax.random.normal(jax.random.fold_in(start_key, 2), starts.shape))
+            starts += plan.start_noise * trust.daring * noise
         length = trust.length(plan.rollout_length)
-        walkers, steps = walkers.step(model, planner.policy, starts, length, key)
-        return real, blend(real, steps, trust.share(plan.most_share)), walkers
+        walkers, steps = walkers.step(model, planner.policy, starts, length, key, trust.daring)
+        blended = blend(real, steps, trust.share(plan.most_share))
+        if planner.case == "c" and plan.rollout_length > 1:
+            # Rollouts under way stand at imagined states, so the actor needs no batch of its own.
+            return blended, None, walkers
+        return real, blended, walkers
 
     def sample(
         self, key: Array, count: int, steps: int, initial: float = 0, newest: int | None = None

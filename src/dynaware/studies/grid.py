@@ -93,7 +93,8 @@ def without_unused(settings: Settings) -> Settings:
     """With no model, the model's settings change nothing, and must not multiply the runs."""
     if settings.get("loss") != "none":
         return settings
-    unused = {"ensemble", "case", "focus", "adapt", "reward_rate", "loss_horizon", "nearby_starts"}
+    unused = {"ensemble", "case", "focus", "adapt", "reward_rate", "loss_horizon"}
+    unused |= {"nearby_starts", "start_noise"}
     if _defaults(settings, loss="none").planner != "reinforce":
         unused |= {"rollout_length", "initial_starts"}
     return {n: v for n, v in settings.items() if n not in unused and not n.startswith("model")}
