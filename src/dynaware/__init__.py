@@ -6,6 +6,8 @@ Each public name loads on first use, so that work on finite MDPs never imports J
 from importlib import import_module
 from typing import Any
 
+from dynaware.importing import collection_paused
+
 __version__ = "0.2.0"
 
 _HOMES = {
@@ -38,7 +40,8 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         found = import_module(f"{__name__}.{_MODULES[name]}")
     elif name in _HOMES:
-        found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        with collection_paused():
+            found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = found

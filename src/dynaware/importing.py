@@ -1,12 +1,27 @@
-"""Finds the user's own code from a `module:name` reference."""
+"""Imports: the user's own code from a `module:name` reference, and large libraries quickly."""
 
+import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from dynaware.errors import InputError
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Importing makes many objects and no garbage, so looking for garbage only slows it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def user_module(name: str) -> ModuleType:

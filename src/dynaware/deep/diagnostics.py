@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from dynaware.deep.batch import Batch
+from dynaware.deep.fusion import in_turn
 from dynaware.deep.models import Model, Prediction
 from dynaware.deep.planners.base import Planner
 from dynaware.deep.policies import Action, Obs
@@ -33,14 +34,17 @@ def measure(model: Model, held_out: Batch, planner: Planner, key: Array) -> dict
     value = planner.value(held_out.obs, value_key)
     baseline = value + planner.baseline(held_out, real - planner.discounts(held_out) * value)
 
+    ratios = planner.ratios(held_out)
+
     def gradient(path: Batch, returns: Array) -> Array:
-        credit = planner.ratios(held_out) * (returns - planner.discounts(path) * baseline)
+        credit = ratios * (returns - planner.discounts(path) * baseline)
         return planner.policy_gradient(path, credit, value_key)
 
+    real_gradient, model_gradient = in_turn(gradient, (held_out, real), (imagined, predicted))
     error = (imagined.next_obs[0] - held_out.next_obs[0]) / model.scales.change
     return {
-        "real_gradient": gradient(held_out, real),
-        "model_gradient": gradient(imagined, predicted),
+        "real_gradient": real_gradient,
+        "model_gradient": model_gradient,
         "advantage": jnp.mean((real[0] - value[0]) ** 2),
         "advantage_error": jnp.mean((real[0] - predicted[0]) ** 2),
         "squared_error": jnp.mean(error**2, 0),

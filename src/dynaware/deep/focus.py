@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from dynaware.deep.batch import Batch
+from dynaware.deep.fusion import in_turn
 from dynaware.deep.models import Model
 from dynaware.deep.planners.base import Planner
 from dynaware.deep.policies import Obs
@@ -56,12 +57,18 @@ def refocused(model: Model, planner: Planner, batch: Batch, age: Array, key: Arr
         squares = jnp.mean((jax.grad(lambda x: function(x).sum())(obs) * gates(relevance)) ** 2, 0)
         return squares / (squares.mean() + 1e-20), squares.sum()
 
+    def of_outcome(is_reward: Array) -> tuple[Float[Array, "obs"], Array]:
+        def outcome(x: Obs) -> Array:
+            reward, logit = model.learned_outcomes(x, action)
+            return jnp.where(is_reward, reward, jax.nn.sigmoid(logit))
+
+        return dependence(outcome)
+
     # Random signs give the weighted sum over the Jacobian's rows from one backward pass.
     probe = jax.random.rademacher(probe_key, obs.shape) * relevance**0.5 / model.scales.change
     onward, _ = dependence(lambda x: probe * (model(x, action, key).next_obs - x))
     valued, _ = dependence(lambda x: planner.value(x, key))
-    paid, paid_sum = dependence(lambda x: model.learned_outcomes(x, action)[0])
-    ended, ended_sum = dependence(lambda x: jax.nn.sigmoid(model.learned_outcomes(x, action)[1]))
+    (paid, paid_sum), (ended, ended_sum) = in_turn(of_outcome, (True,), (False,))
     pays, ends = (total**2 / (total**2 + FLAT**2) for total in (paid_sum, ended_sum))
     # Until some outcome is seen to depend on the observation, every dimension may be the one.
     known = 1 - (1 - pays) * (1 - ends)

@@ -23,6 +23,7 @@ from jax import export
 from dynaware.deep.fusion import compiler_options
 from dynaware.deep.schedule import Schedule
 from dynaware.deep.updates import run_stretch
+from dynaware.importing import collection_paused
 from dynaware.store import atomic
 
 Program = Callable[..., Any]
@@ -48,7 +49,8 @@ def program(schedule: Schedule, arguments: tuple[Any, ...], loss_name: str | Non
                 trees = map(jax.tree.structure, given)
                 return *map(jax.tree.unflatten, trees, (agent, replay)), *rest
 
-            lowered = jax.jit(stretch, donate_argnums=1).lower(*arguments)
+            with collection_paused():  # Lowering a kept trace imports SciPy.
+                lowered = jax.jit(stretch, donate_argnums=1).lower(*arguments)
             _compiled[digest] = lowered.compile(compiler_options())
         return _compiled[digest]
 
