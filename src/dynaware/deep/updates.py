@@ -129,16 +129,18 @@ class _Updates:
     def round(self, carry: Carry, key: Array) -> tuple[Carry, Losses]:
         plan, (agent, walkers), losses = self.schedule, carry, Losses()
 
-        def repeat(update: Callable[..., Any], state: Any, count: int, key: Array) -> Any:
-            if count:
-                state, each = jax.lax.scan(update, state, jax.random.split(key, count))
+        def repeat(update: Callable[..., Any], state: Any, inputs: Any) -> Any:
+            if len(jax.tree.leaves(inputs)[0]):
+                state, each = jax.lax.scan(update, state, inputs)
                 losses.update(jax.tree.map(jnp.mean, each))
             return state
 
-        critic_key, model_key, key = jax.random.split(key, 3)
-        agent = repeat(self.pretrain_critic, agent, plan.critic_updates, critic_key)
-        agent = repeat(self.fit_model, agent, plan.model_updates, model_key)
-        return repeat(self.plan, (agent, walkers), plan.actor_updates, key), losses
+        counts = plan.critic_updates, plan.model_updates, plan.actor_updates
+        critic_keys, model_keys, keys = map(jax.random.split, jax.random.split(key, 3), counts)
+        agent = repeat(self.pretrain_critic, agent, critic_keys)
+        agent = repeat(self.fit_model, agent, model_keys)
+        to_go = jnp.tile(jnp.arange(plan.actor_delay)[::-1], plan.actor_updates)
+        return repeat(self.plan, (agent, walkers), (keys.repeat(plan.actor_delay), to_go)), losses
 
     def pretrain_critic(self, agent: Agent, key: Array) -> tuple[Agent, Losses]:
         batch_key, key = jax.random.split(key)
@@ -185,16 +187,17 @@ class _Updates:
             outcomes_optimizer=outcomes_optimizer,
         ), losses
 
-    def plan(self, carry: Carry, key: Array) -> tuple[Carry, Losses]:
-        """Several updates of the critic, with one of the actor after the last."""
-        agent, walkers = carry
-        for to_go in reversed(range(self.schedule.actor_delay)):
-            keys = jax.random.split(jax.random.fold_in(key, 4 + to_go) if to_go else key, 4)
-            real, imagined, walkers = self.experience(agent, walkers, *keys[:3])
-            real, imagined = self.curious(real), imagined and self.curious(imagined)
-            planner, losses = agent.planner.learn(real, imagined, keys[3], actor=not to_go)
-            agent = replace(agent, planner=planner)
-        return (agent, walkers), losses
+    def plan(self, carry: Carry, given: tuple[Array, Array]) -> tuple[Carry, Losses]:
+        """An update of the critic, and of the actor if none are `to_go` before its turn."""
+        (agent, walkers), (key, to_go), delay = carry, given, self.schedule.actor_delay
+        keys = jax.random.split(
+            jax.lax.select(to_go > 0, jax.random.fold_in(key, 4 + to_go), key), 4
+        )
+        real, imagined, walkers = self.experience(agent, walkers, *keys[:3])
+        real, imagined = self.curious(real), imagined and self.curious(imagined)
+        planner, losses = agent.planner.learn(real, imagined, keys[3], delay == 1 or to_go == 0)
+        losses["actor"] *= delay  # It is zero out of turn, and all are averaged.
+        return (replace(agent, planner=planner), walkers), losses
 
     def curious(self, batch: Batch) -> Batch:
         return curiosity.with_bonus(batch, self.stage.curiosity)

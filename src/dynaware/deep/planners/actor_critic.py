@@ -1,6 +1,7 @@
 """The update that SAC and DDPG share."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import equinox as eqx
@@ -67,7 +68,7 @@ class ActorCritic(Planner):
         return batch.reward + onward * self.value(batch.next_obs, key)
 
     def learn(
-        self, real: Batch, imagined: Batch | None, key: Array, actor: bool = True
+        self, real: Batch, imagined: Batch | None, key: Array, actor: bool | Array = True
     ) -> tuple[Self, dict[str, Scalar]]:
         transitions, states, weights = real, real.obs[0], real.weight[0]
         if imagined is not None:
@@ -81,9 +82,10 @@ class ActorCritic(Planner):
                 weights = jnp.concatenate([kept.weight[0], imagined.weight[0], reached[0]])
         critic_key, actor_key = jax.random.split(key)
         planner, critic_loss = self.learn_values(transitions, critic_key)
-        if not actor:
-            return planner, {"critic": critic_loss}
-        planner, actor_loss = planner._learn_policy(states, weights, actor_key)
+        turn = partial(planner._learn_policy, states, weights, actor_key)
+        planner, actor_loss = (
+            turn() if actor is True else jax.lax.cond(actor, turn, lambda: (planner, 0.0))
+        )
         return planner, {"critic": critic_loss, "actor": actor_loss}
 
     def learn_values(self, real: Batch, key: Array) -> tuple[Self, Scalar]:

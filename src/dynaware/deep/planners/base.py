@@ -46,7 +46,7 @@ class Planner(eqx.Module):
         return jnp.zeros(obs.shape[:-1])
 
     def learn(
-        self, real: Batch, imagined: Batch | None, key: Array, actor: bool = True
+        self, real: Batch, imagined: Batch | None, key: Array, actor: bool | Array = True
     ) -> tuple[Self, dict[str, Scalar]]:
         """One update, and each network's loss. Without `actor`, only a critic learns."""
         raise NotImplementedError

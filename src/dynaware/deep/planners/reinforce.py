@@ -39,7 +39,7 @@ class Reinforce(Planner):
         return self.surrogate(policy, path, credit, key)
 
     def learn(
-        self, real: Batch, imagined: Batch | None, key: Array, actor: bool = True
+        self, real: Batch, imagined: Batch | None, key: Array, actor: bool | Array = True
     ) -> tuple[Self, dict[str, Scalar]]:
         kept = real if imagined is None else real.windows(slice(imagined.size, None))
 
