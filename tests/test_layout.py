@@ -10,7 +10,7 @@ LAYERS = [
     {"errors"},
     {"store", "results", "importing", "checks", "ids", "compiling", "native"},
     *({name} for name in ("jobs", "tables", "tabular", "envs", "exact", "deep", "formats")),
-    *({name} for name in ("report", "api", "studies", "cli", "__main__")),
+    *({name} for name in ("report", "api", "studies", "cli", "__main__", "__init__")),
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

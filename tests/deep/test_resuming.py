@@ -67,9 +67,9 @@ def test_a_run_extended_in_new_processes_and_killed_there_ends_like_an_unbroken_
     assert_same_run(folder, unbroken)
 
 
-@pytest.mark.parametrize("stop", [130, 1234])
+@pytest.mark.parametrize("stop", [30, 130, 1234])
 def test_quick_steps_are_repeated_to_continue_an_open_episode(stop, unbroken, tmp_path):
-    pendulum(steps=stop, warmup=200, out=tmp_path)
+    pendulum(steps=stop, warmup=40, out=tmp_path)
     assert "taken again" in pendulum(steps=2000, out=tmp_path, resume=True).notes[0]
     assert_same_run(tmp_path, unbroken)
 
