@@ -14,7 +14,7 @@ from dynaware.deep import focus
 from dynaware.deep.models import Model
 from dynaware.deep.presets import configure
 from dynaware.deep.scales import Moments
-from dynaware.deep.trust import Trust, Walkers, blend
+from dynaware.deep.trust import PLENTY, Trust, Walkers, blend
 from dynaware.envs.spaces import Spaces
 
 L = dw.losses
@@ -91,7 +91,12 @@ def test_the_focused_loss_weights_each_dimension_by_the_root_of_its_relevance():
 )
 def test_the_share_and_the_length_follow_the_explained_advantage(error, share, length):
     trust = Trust(jnp.zeros(()), jnp.zeros(())).updated(jnp.float32(error), jnp.float32(4), 99)
-    assert (trust.share(0.8), trust.length(11)) == pytest.approx((share, length), abs=1e-5)
+    assert (trust.share(0.8, 100), trust.length(11)) == pytest.approx((share, length), abs=1e-5)
+
+
+@pytest.mark.parametrize(("error", "share"), [(0, 1), (1, 1 / 2), (2, 1 / 4), (4, 0)])
+def test_three_times_as_much_data_cuts_the_odds_of_a_model_to_a_third(error, share):
+    assert Trust(error, 4.0).share(1, 3 * PLENTY) == pytest.approx(share)
 
 
 @pytest.mark.parametrize(("age", "error"), [(1, 0), (4, 0), (8, 5), (40, 9), (1000, 9)])

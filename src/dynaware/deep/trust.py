@@ -19,6 +19,8 @@ from dynaware.deep.rollouts import imagine
 
 MEMORY = 0.9
 """How much of the running errors a stretch keeps, at most."""
+PLENTY = 6000
+"""Real transitions, beyond which a model must be better to be used as much."""
 RANDOM_ACTIONS = 0.3
 """Their share in the rollouts of a perfect model. Exploring there costs no real step."""
 FAMILIAR = 6.0
@@ -46,8 +48,13 @@ class Trust(eqx.Module):
         """How far to leave the data. Errors compound out there, so this asks for more."""
         return self.agreement**2
 
-    def share(self, most: float) -> Scalar:
-        return most * self.agreement
+    def share(self, most: float, transitions: Scalar) -> Scalar:
+        """Real data's noise averages out as it grows, and a model's bias does not.
+
+        So past `PLENTY` the odds of an imagined transition, R2 / (1 - R2), fall as 1 / transitions.
+        """
+        surplus = jnp.maximum(transitions / PLENTY - 1, 0)
+        return most * self.agreement / (1 + (1 - self.agreement) * surplus)
 
     def length(self, most: int) -> Scalar:
         return 1 + (most - 1) * self.daring

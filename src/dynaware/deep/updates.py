@@ -89,7 +89,7 @@ def run_stretch(
     if agent.trust is not None:
         trust = agent.trust.updated(measured["advantage_error"], measured["advantage"], stage.age)
         agent = replace(agent, trust=trust)
-        measured["model_share"] = trust.share(schedule.most_share)
+        measured["model_share"] = trust.share(schedule.most_share, replay.size)
         measured["rollout_length"] = trust.length(schedule.rollout_length)
         shape = math.ceil(schedule.most_share * schedule.batch_size), len(scales.obs)
         walkers = Walkers(jnp.zeros(shape), jnp.zeros(shape[0], bool))
@@ -227,7 +227,7 @@ class _Updates:
             starts += plan.start_noise * trust.daring * noise
         length = trust.length(plan.rollout_length)
         walkers, steps = walkers.step(model, planner.policy, starts, length, key, trust.daring)
-        blended = blend(real, steps, trust.share(plan.most_share))
+        blended = blend(real, steps, trust.share(plan.most_share, self.replay.size))
         if planner.case == "c" and plan.rollout_length > 1:
             # Rollouts under way stand at imagined states, so the actor needs no batch of its own.
             return blended, None, walkers
