@@ -33,7 +33,6 @@ TASKS = {  # Steps and seeds.
     "Acrobot-v1": (6000, 5),
     "Hopper-v5": (25_000, 3),
     "InvertedDoublePendulum-v5": (5000, 5),
-    "Swimmer-v5": (5000, 5),
 }
 UPDATES = (2, 8, 24)
 MODELS = {"default": {}, "12 units": {"model_width": 12, "model_depth": 1}}

@@ -9,24 +9,26 @@ import sys
 from curves import CLUTTERED, PENDULUM
 from efficiency import finals, interval, line, measured
 
-LOSSES = ("focused", "paml", "vaml", "mle", "none")
-COLUMNS = (  # A task, steps too few for all to have converged, seeds, and the losses to run.
-    (PENDULUM, 600, 5, LOSSES),
-    (CLUTTERED, 1100, 5, LOSSES),
-    ("HalfCheetah-v5", 9500, 3, ("focused", "paml", "none")),
+METHODS = ("focused c", "mle c", "mle b", "paml c", "paml b", "vaml b", "none b")
+"""A loss and a case."""
+COLUMNS = (  # A task, steps too few for all to have converged, seeds, and the methods to run.
+    (PENDULUM, 240, 5, METHODS),
+    (CLUTTERED, 400, 5, METHODS),
+    ("HalfCheetah-v5", 6300, 3, ("focused c", "paml b", "none b")),
 )
 
 
-def cell(loss, task, steps, seeds, losses):
-    if loss not in losses:
+def cell(method, task, steps, seeds, methods):
+    if method not in methods:
         return ""
-    name, settings = f"{loss}-for-{steps}", {"loss": loss}
+    loss, case = method.split()
+    name, settings = f"{loss}-{case}-for-{steps}", {"loss": loss, "case": case}
     curves = [measured(sys.argv[1], task, name, settings, seed, steps) for seed in range(seeds)]
     return interval(finals(curves))
 
 
 if __name__ == "__main__":
     os.environ["PJRT_NPROC"] = "1"
-    print(line(["Loss", *(f"{task}, {steps:,} steps" for task, steps, *_ in COLUMNS)]))
-    for loss in LOSSES:
-        print(line([f"`{loss}`", *(cell(loss, *column) for column in COLUMNS)]), flush=True)
+    print(line(["Loss", "Case", *(f"{task}, {steps:,} steps" for task, steps, *_ in COLUMNS)]))
+    for method in METHODS:
+        print(line([*method.split(), *(cell(method, *column) for column in COLUMNS)]), flush=True)
