@@ -60,16 +60,17 @@ def actions(actor, batch):
     return [actor.spaces.to_env(mode) for mode in modes]
 
 
-def measured(folder, task, name, settings, seed, steps=None):
+def measured(folder, task, name, settings, seed, steps=None, goal=np.inf):
     def measure():
         env, _, distractors = task.partition("+")
         budget = steps or TASKS[task][0]
-        curve, evaluating = Curve(task, budget), [0.0]
+        curve, evaluating = Curve(task, budget, goal), [0.0]
 
         def watch(status):
             started = time.process_time()
-            curve.watch(status.step, lambda batch: actions(status.policy, batch))
+            done = curve.watch(status.step, lambda batch: actions(status.policy, batch))
             evaluating[0] += time.process_time() - started
+            return done
 
         started = time.process_time()
         shared = {"steps": budget, "seed": seed, "distractors": distractors or None}
@@ -119,14 +120,24 @@ def shown_steps(mark, curves):
     return interval(needed(mark, curves)) + f" ({short} short)" * bool(short)
 
 
+def baseline_runs(folder, task):
+    return {name: runs(folder, task, f"none-{name}", x) for name, x in baselines(task).items()}
+
+
+def marks(folder, task):
+    """A random policy's return, the best baseline's final one, and 90% of the way between."""
+    low = random_return(folder, task)
+    high = max(np.mean(finals(curves)) for curves in baseline_runs(folder, task).values())
+    return low, high, low + 0.9 * (high - low)
+
+
 def rows(folder, task):
     """The task's row in the table of steps, and in that of final returns."""
     default = runs(folder, task, "default", {})
-    none = {name: runs(folder, task, f"none-{name}", x) for name, x in baselines(task).items()}
+    none = baseline_runs(folder, task)
     small = runs(folder, task, "12 units", MODELS["12 units"])
     highest = max(none, key=lambda name: np.mean(finals(none[name])))
-    low, high = random_return(folder, task), np.mean(finals(none[highest]))
-    mark = low + 0.9 * (high - low)
+    low, high, mark = marks(folder, task)
     quickest = min([highest, *none], key=lambda name: np.mean(needed(mark, none[name])))
     ratio = np.mean(needed(mark, default)) / np.mean(needed(mark, none[quickest]))
     steps = [f"{mark:,.4g}", shown_steps(mark, default), shown_steps(mark, none[quickest])]
