@@ -13,11 +13,11 @@ import sys
 import time
 from pathlib import Path
 
-import jax
 import numpy as np
 from curves import CLUTTERED, PENDULUM, Curve, environment, kept, steps_to
 
 import dynaware as dw
+from dynaware.deep.acting import _mode
 from dynaware.deep.presets import configure
 from dynaware.envs.spaces import Spaces
 from dynaware.studies.statistics import mean_estimate
@@ -49,14 +49,9 @@ def baselines(task):
     }
 
 
-@jax.jit
-def _modes(policy, inputs):
-    return policy.mode(inputs)
-
-
 def actions(actor, batch):
     """What `actor` gives for each observation, from one call of the network."""
-    modes = np.asarray(_modes(actor.policy, actor.scales.policy_input(batch)))
+    modes = np.asarray(_mode(actor.policy, actor.scales.policy_input(batch)))
     return [actor.spaces.to_env(mode) for mode in modes]
 
 
