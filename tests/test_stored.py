@@ -47,3 +47,16 @@ def test_a_run_with_focus_and_trust_opens_and_keeps_its_pace(tmp_path):
         0,
     )
     assert [row["updates"] for row in run.metrics] == [160, 320, 480, 640, 800]
+
+
+def test_a_run_with_a_quick_start_opens_and_keeps_its_settings(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "run-0.3.0", tmp_path / "run")
+    obs = np.array([1.0, 0.0, 0.5, 0.3, -0.3])
+    assert dw.load_policy(folder)(obs) == pytest.approx([-0.18325], abs=1e-5)
+    next_obs, reward, _ = dw.load_model(folder).step(obs, [1.0])
+    assert [*next_obs[:3], reward] == pytest.approx([1.02279, -0.00161, 0.173, -1.06779], abs=1e-4)
+    assert main(["report", str(folder)]) == 0
+
+    run = dw.train("Pendulum-v1", steps=120, out=folder, resume=True)
+    assert (run.config.case, run.config.start_noise) == ("c", 0.5)
+    assert [row["updates"] for row in run.metrics] == [480, 960, 1440, 1920, 2400]
