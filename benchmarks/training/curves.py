@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from gymnasium.spaces import Dict
+from gymnasium.wrappers import FlattenObservation
 
 # The peers' environment has no dynaware, and needs only its Gymnasium wrappers.
 sys.path.append(str(Path(__file__).parents[2] / "src"))
@@ -24,7 +26,8 @@ EPISODES = {
 
 def environment(task):
     name, _, distractors = task.partition("+")
-    return make_env(name, {"disable_env_checker": True}, distractors)
+    env = make_env(name, {"disable_env_checker": True}, distractors)
+    return FlattenObservation(env) if isinstance(env.observation_space, Dict) else env
 
 
 class Curve:

@@ -14,7 +14,7 @@ from dynaware.deep import focus
 from dynaware.deep.models import Model
 from dynaware.deep.presets import configure
 from dynaware.deep.scales import Moments
-from dynaware.deep.trust import PLENTY, Trust, Walkers, blend
+from dynaware.deep.trust import PLENTY, Trust, Walkers, blend, credence
 from dynaware.envs.spaces import Spaces
 
 L = dw.losses
@@ -22,7 +22,7 @@ KEY = jax.random.key(0)
 STILL = L.Deterministic(lambda obs: 0 * obs[..., :1])
 
 
-def settled_relevance(outcomes, push=0.0):
+def settled_relevance(outcomes, push=0.0, transitions=100):
     """x0 is moved by x1, and x1 by x2. x3 and x4 turn about each other; x5 only follows x0.
 
     The action moves x5 by `push`, in units of its usual change.
@@ -38,15 +38,19 @@ def settled_relevance(outcomes, push=0.0):
     def step(relevance, key):
         gate = focus.gates(relevance)
         model = Model(
-            lambda x, action, key, scales: L.Prediction(
-                x + ((x / gate) @ change + action * pushed) * gate
+            jax.tree_util.Partial(
+                lambda weights, x, action, key, scales: L.Prediction(
+                    x + ((x / gate) @ change + action * pushed) * gate
+                ),
+                jnp.zeros(600),
             ),
             lambda inputs: outcomes(inputs[..., :6] / gate),
             focus.faded(scales, relevance),
             relevance=relevance,
         )
         seen = replace(batch, obs=batch.obs * gate)
-        return focus.refocused(model, L.Planner(STILL, 0.9, "b"), seen, 1.0, key).relevance, None
+        planner = L.Planner(STILL, 0.9, "b")
+        return focus.refocused(model, planner, seen, 1.0, transitions, key).relevance, None
 
     return np.asarray(jax.lax.scan(step, jnp.ones(6), jax.random.split(KEY, 60))[0])
 
@@ -62,9 +66,19 @@ def test_relevance_flows_back_from_reward_or_termination_and_nowhere_else(outcom
     assert (focus.gates(relevance)[3:] == np.float32(focus.LEAST_GATE)).all()
 
 
-@pytest.mark.parametrize(("push", "gate"), [(0.3, focus.LEAST_GATE), (0.6, 1)])
-def test_a_dimension_that_the_action_clearly_moves_is_kept(push, gate):
-    relevance = settled_relevance(lambda x: (5 * x[..., :1] + 5) * jnp.eye(2)[0], push)
+@pytest.mark.parametrize(
+    ("push", "transitions", "gate"),
+    [
+        (0.3, 100, focus.LEAST_GATE),
+        (0.6, 100, 1),
+        (0.3, 2000, 1),
+        (0.13, 10**6, focus.LEAST_GATE),
+    ],
+)
+def test_a_dimension_is_kept_if_the_action_moves_it_more_than_overfitting_would(
+    push, transitions, gate
+):
+    relevance = settled_relevance(lambda x: (5 * x[..., :1] + 5) * jnp.eye(2)[0], push, transitions)
     assert focus.gates(relevance)[3:] == pytest.approx([focus.LEAST_GATE] * 2 + [gate])
 
 
@@ -139,6 +153,26 @@ def test_a_blend_has_its_share_of_imagined_transitions(share, count):
     real, imagined = (L.Batch.of(*[np.full(n, value)] * 4) for n, value in [(8, 0.0), (6, 1.0)])
     blended = blend(real, imagined, share)
     assert blended.reward.sum() == blended.next_obs.sum() == count and blended.size == 8
+    np.testing.assert_array_equal(blended.imagined, blended.reward)
+
+
+@pytest.mark.parametrize(
+    ("share", "pulls"),
+    [
+        (0.0, [-100, 3, 0, 0, 0, 8]),
+        (1 / 3, [-4, 3, 0, 0, 0, 8]),  # The real errors average 2, and the largest stays.
+        (1.0, [-37, 3, 0, 0, 0, 8]),  # With none real, the limit is twice the mean of all.
+    ],
+)
+def test_an_imagined_outlier_pulls_a_critic_no_harder_than_two_real_errors(share, pulls):
+    batch = L.Batch.of(*[np.zeros(6)] * 4)
+    errors = jnp.array([[[-100.0, 3, 0, 0, 0, 8]]])
+
+    def pull(batch):
+        return jax.grad(lambda e: jnp.sum(credence(batch, e) * e**2) / 2)(errors).ravel()
+
+    np.testing.assert_allclose(pull(blend(batch, batch, share)), pulls, rtol=0.01)
+    np.testing.assert_array_equal(pull(batch), errors.ravel())
 
 
 def test_the_default_finds_the_pendulum_among_distractors(tmp_path):

@@ -27,6 +27,8 @@ class Batch(eqx.Module):
     """1 at the window's last step."""
     log_prob: Float[Array, "steps batch"] | None = None
     """The action's log density under the policy that chose it; None for the current policy."""
+    imagined: Float[Array, "steps batch"] | None = None
+    """1 at a model's steps, in a batch that sets them beside real ones to be checked against."""
 
     @staticmethod
     def of(

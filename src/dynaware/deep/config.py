@@ -74,7 +74,7 @@ class TrainConfig:
     initial_starts: float = setting(0.0, "The share of rollouts from episodes' first states.", 0, 1)
     nearby_starts: float = setting(0.0, "The share of rollouts from near a recorded state.", 0, 1)
     start_noise: float = setting(
-        0.5, "Standard deviations that --adapt moves a trusted model's starts by.", 0, 10
+        0.25, "Standard deviations that --adapt moves a trusted model's starts by.", 0, 10
     )
     model_updates_per_step: float = setting(4.0, "Follows --updates-per-step.", 0, 10_000)
     model_batch_size: int = setting(

@@ -29,6 +29,8 @@ STEERED = 2.0
 """The weight of being moved by the action."""
 STEERED_FROM, STEERED_TO = 0.1, 0.3
 """Shares of a change's mean square. An overfitted model credits the action with up to the first."""
+WELL_FED, LEAST_DOUBT = 4.0, 0.2
+"""Past that many numbers in the data for each weight, both shares fall, to this part of them."""
 FLAT = 1e-3
 """A sum of squared slopes below this is an untrained network's noise, and singles nothing out."""
 LEAST_GATE = 0.05
@@ -46,7 +48,9 @@ def faded(scales: Scales, relevance: Any) -> Scales:
     return replace(scales, obs=scales.obs / gate, change=scales.change * gate)
 
 
-def refocused(model: Model, planner: Planner, batch: Batch, age: Array, key: Array) -> Model:
+def refocused(
+    model: Model, planner: Planner, batch: Batch, age: Array, transitions: Array, key: Array
+) -> Model:
     """One step of the model's `relevance` toward the fixed point. Steps shrink with `age`."""
     relevance, obs, action = model.relevance, batch.obs[0], batch.action[0]
     assert relevance is not None
@@ -73,10 +77,20 @@ def refocused(model: Model, planner: Planner, batch: Batch, age: Array, key: Arr
     # Until some outcome is seen to depend on the observation, every dimension may be the one.
     known = 1 - (1 - pays) * (1 - ends)
     direct = (pays * paid + ends * ended) / (pays + ends + 1e-20)
-    effect = model(obs, action, key).next_obs - model(obs, jnp.roll(action, 1, 0), key).next_obs
-    moved = jnp.mean((effect / model.scales.change) ** 2, 0) / 2
-    steered = jnp.clip((moved - STEERED_FROM) / (STEERED_TO - STEERED_FROM), 0, 1)
+    steered = _steered(model, obs, action, transitions, key)
     found = direct + THROUGH_DYNAMICS * onward + THROUGH_VALUE * valued + STEERED * steered
     target = known * found / (found.mean() + 1e-20) + 1 - known
     rate = jnp.clip(5 / age, 0.02, 0.5)
     return replace(model, relevance=relevance + rate * (target - relevance))
+
+
+def _steered(model: Model, obs: Obs, action: Array, transitions: Array, key: Array) -> Array:
+    """How surely the action moves each dimension, from 0 to 1.
+
+    A small model finds only part of a real effect, but it has no room to invent one either.
+    """
+    effect = model(obs, action, key).next_obs - model(obs, jnp.roll(action, 1, 0), key).next_obs
+    moved = jnp.mean((effect / model.scales.change) ** 2, 0) / 2
+    weights = sum(leaf.size for leaf in jax.tree.leaves(model.dynamics)) / model.members
+    doubt = jnp.clip(WELL_FED * weights / obs.shape[-1] / transitions, LEAST_DOUBT, 1)
+    return jnp.clip((moved / doubt - STEERED_FROM) / (STEERED_TO - STEERED_FROM), 0, 1)

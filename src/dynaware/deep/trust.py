@@ -9,9 +9,9 @@ from dataclasses import replace
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Float
 
-from dynaware.deep.batch import Batch
+from dynaware.deep.batch import Batch, weighted_mean
 from dynaware.deep.models import Predict
 from dynaware.deep.networks import Scalar
 from dynaware.deep.policies import Obs, Policy
@@ -25,6 +25,8 @@ RANDOM_ACTIONS = 0.3
 """Their share in the rollouts of a perfect model. Exploring there costs no real step."""
 FAMILIAR = 6.0
 """In standard deviations. A rollout that strays further starts again."""
+SURPRISE = 2.0
+"""In mean real errors. An imagined transition with a larger error teaches the critic no more."""
 
 
 class Trust(eqx.Module):
@@ -94,4 +96,22 @@ def blend(real: Batch, imagined: Batch, share: Scalar) -> Batch:
         picked = jnp.where(chosen.reshape(1, -1, *[1] * (own.ndim - 2)), own, front)
         return jnp.concatenate([picked, back], 1)
 
-    return jax.tree.map(pick, imagined, replace(real, log_prob=None))
+    return jax.tree.map(
+        pick,
+        replace(imagined, imagined=jnp.ones_like(imagined.reward)),
+        replace(real, log_prob=None, imagined=jnp.zeros_like(real.reward)),
+    )
+
+
+def credence(batch: Batch, errors: Float[Array, "critics steps batch"]) -> Array | float:
+    """Weights for a critic's squared errors, so that no imagined one pulls harder than a limit.
+
+    A few rollouts always reach states where model or critic is far off, and their squares would
+    drown the rest. Real errors count in full, since a rare real outcome belongs in the mean.
+    """
+    if batch.imagined is None:
+        return 1.0
+    sizes = jnp.abs(jax.lax.stop_gradient(errors))
+    # The imagined errors set the scale only where the batch has no real one.
+    limit = SURPRISE * weighted_mean(sizes.mean(0), 1 - batch.imagined + 1e-4)
+    return jnp.where((batch.imagined > 0) & (sizes > limit), limit / sizes, 1)

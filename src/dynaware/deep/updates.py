@@ -17,6 +17,7 @@ from dynaware.deep.batch import Batch
 from dynaware.deep.config import TrainConfig
 from dynaware.deep.diagnostics import measure
 from dynaware.deep.fusion import once
+from dynaware.deep.losses import is_likelihood
 from dynaware.deep.models import Model
 from dynaware.deep.networks import Optimizer, Scalar, as_array
 from dynaware.deep.planners.base import Planner
@@ -97,7 +98,7 @@ def run_stretch(
     if agent.model is not None and agent.model.relevance is not None:
         batch_key, key = jax.random.split(jax.random.fold_in(held_out_key, 2))
         batch = updates.sample(batch_key, focus.ROWS, 1)
-        model = focus.refocused(agent.model, agent.planner, batch, stage.age, key)
+        model = focus.refocused(agent.model, agent.planner, batch, stage.age, replay.size, key)
         agent = replace(agent, model=model)
     if agent.average is not None:
         rate = jnp.minimum(1 / (schedule.averaging * stage.age), 1)
@@ -160,7 +161,8 @@ class _Updates:
             member = replace(model, dynamics=dynamics, members=1)
             loss = plan.loss(member, batch, planner, key)
             # In cases a and c a model could flatten the actor's gradient by leaving the data.
-            return loss if planner.case == "b" else loss + member.straying(batch, key), batch
+            safe = planner.case == "b" or is_likelihood(plan.loss)
+            return loss if safe else loss + member.straying(batch, key), batch
 
         def dynamics_loss(dynamics: Any) -> tuple[Scalar, Batch]:
             if model.members == 1:

@@ -59,6 +59,13 @@ class WeightedSum:
         return sum(rest, first)
 
 
+def is_likelihood(loss: Loss) -> bool:
+    """Whether it asks for the real next state and for nothing else."""
+    if isinstance(loss, WeightedSum):
+        return all(is_likelihood(term) for _, term in loss.terms)
+    return loss in (mle, focused)
+
+
 def named(text: str) -> Loss:
     """The loss that `--loss` means by `text`, such as `paml+0.1*mle` or `module:function`."""
     terms = loss_terms(text)

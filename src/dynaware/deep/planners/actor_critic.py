@@ -16,6 +16,7 @@ from dynaware.deep.config import TrainConfig
 from dynaware.deep.networks import Network, Optimizer, Scalar, as_array, network
 from dynaware.deep.planners.base import Planner, least
 from dynaware.deep.policies import Action, Number, Obs, Policy
+from dynaware.deep.trust import credence
 from dynaware.envs.spaces import Spaces
 
 
@@ -75,7 +76,8 @@ class ActorCritic(Planner):
             steps = jax.tree.map(lambda x: x.reshape(1, -1, *x.shape[2:]), imagined)
             kept = replace(real.windows(slice(steps.size, None)), log_prob=None)
             if self.case != "a":
-                transitions = jax.tree.map(lambda *x: jnp.concatenate(x, 1), kept, steps)
+                parts = (kept, steps) if kept.size else (steps,)
+                transitions = jax.tree.map(lambda *x: jnp.concatenate(x, 1), *parts)
             if self.case != "b":
                 reached = steps.weight * (1 - steps.terminated)
                 states = jnp.concatenate([kept.obs[0], imagined.obs[0], steps.next_obs[0]])
@@ -92,7 +94,8 @@ class ActorCritic(Planner):
         target = self.td_target(real, key)
 
         def loss(critics: Critics) -> Scalar:
-            return real.mean(jnp.mean((critics(real.obs, real.action) - target) ** 2, 0))
+            errors = critics(real.obs, real.action) - target
+            return real.mean(jnp.mean(credence(real, errors) * errors**2, 0))
 
         value, gradient = jax.value_and_grad(loss)(self.critics)
         critics, optimizer = self.critic_optimizer.step(self.critics, gradient)
