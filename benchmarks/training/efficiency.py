@@ -2,6 +2,8 @@
 
 python benchmarks/training/efficiency.py FOLDER [TASK ...]
 
+It needs the `mujoco` and `dmc` extras, and `gymnasium[box2d]`.
+
 The baseline is `--loss none` at each of several numbers of updates, and on small tasks both with
 the default's quick start and "late", with a long warm-up and no boost. It is given, in hindsight,
 the best final return of any of these, and the fewest steps of any.
@@ -33,6 +35,8 @@ TASKS = {  # Steps and seeds.
     "Acrobot-v1": (6000, 5),
     "Hopper-v5": (25_000, 3),
     "InvertedDoublePendulum-v5": (5000, 5),
+    "dm_control/cartpole-swingup-v0": (20_000, 5),
+    "LunarLanderContinuous-v3": (20_000, 5),
 }
 UPDATES = (2, 8, 24)
 MODELS = {"default": {}, "12 units": {"model_width": 12, "model_depth": 1}}

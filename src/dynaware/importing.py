@@ -20,6 +20,10 @@ def collection_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # What the host program froze must stay so.
+            # This moves everything to the oldest generation, without two passes on the way there.
+            gc.freeze()
+            gc.unfreeze()
         if enabled:
             gc.enable()
 
