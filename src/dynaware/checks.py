@@ -56,7 +56,7 @@ def checked_range(given: Any, name: str) -> tuple[float, float] | None:
         return None
     try:
         low, high = map(float, given)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         low = high = math.nan
     if not -LARGEST_REWARD <= low <= high <= LARGEST_REWARD:
         raise InputError(f"{name} is {given!r}. Give two finite numbers, the lower one first.")

@@ -17,7 +17,7 @@ def use_compilation_cache() -> None:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dynaware", "jax")
         # Cached programs are executed, so nobody else may write here.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except (OSError, RuntimeError):  # The second is for a user who has no home.
+    except OSError, RuntimeError:  # The second is for a user who has no home.
         return
     if os.access(folder, os.W_OK):
         from jax.experimental.compilation_cache import compilation_cache

@@ -21,7 +21,6 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> InputError:
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {listed}.")
 
 
-def missing_extra(what: str, extra: str) -> InputError:
-    return InputError(
-        f'{what} needs the {extra} extra. In a clone of dynaware, run: pip install ".[{extra}]"'
-    )
+def missing_extra(what: str, extra: str, then: str = "") -> InputError:
+    command = f'pip install ".[{extra}]"' + (then and f" && {then}")
+    return InputError(f"{what} needs the {extra} extra. In a clone of dynaware, run: {command}")

@@ -7,14 +7,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 Function = Callable[..., Any]
-T = TypeVar("T")
 
 
 def kernel(function: Function, reorder: bool = False) -> Function:
@@ -66,7 +65,7 @@ def _private_folder() -> Path | None:
         folder = Path(tempfile.gettempdir()) / f"dynaware-kernels-{os.getuid()}"
         folder.mkdir(mode=0o700, exist_ok=True)
         found = folder.lstat()
-    except (OSError, AttributeError):
+    except OSError, AttributeError:
         return None
     private = stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid()
     return folder if private and stat.S_IMODE(found.st_mode) == 0o700 else None
@@ -83,7 +82,7 @@ def split(count: int, work: int | None = None) -> list[tuple[int, int]]:
     return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
-def in_parallel(task: Callable[..., T], parts: Sequence[tuple[Any, ...]]) -> list[T]:
+def in_parallel[T](task: Callable[..., T], parts: Sequence[tuple[Any, ...]]) -> list[T]:
     """`task(*part)` for each part, the first on this thread and the others on a pool."""
     others = [_pool(os.getpid()).submit(task, *part) for part in parts[1:]]
     return [task(*parts[0]), *(other.result() for other in others)]

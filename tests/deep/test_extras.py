@@ -45,7 +45,7 @@ def test_a_minari_data_set_gives_the_transitions_that_it_recorded(tmp_path, monk
 
 def test_a_control_suite_task_steps_with_repeated_actions(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "disable")
-    pytest.importorskip("shimmy")
+    pytest.importorskip("dm_control")
     stepper = Stepper(make_env("dm_control/cartpole-balance-v0", action_repeat=8))
     assert stepper.reset(0, "the start").shape == (5,)
     assert 7 < stepper.step(stepper.spaces.to_env(np.zeros(1)), "step 1").reward <= 8

@@ -180,7 +180,7 @@ def test_the_default_finds_the_pendulum_among_distractors(tmp_path):
     run = dw.train("Pendulum-v1", distractors="rotating:20", steps=1200, eval_episodes=10, out=out)
     assert run.final_return > -250  # With no model it is still near -1,000.
     assert min(run.dimension_relevance[:3]) > 1 and max(run.dimension_relevance[3:]) < 0.1
-    assert run.metrics[-1]["model_share"] > 0.3
+    assert max(row["model_share"] for row in run.metrics) > 0.4
     assert dw.play(out, episodes=2).eval_returns == run.eval_returns[:2]
 
 

@@ -90,16 +90,21 @@ def test_a_bad_environment_gets_one_clear_message(source, arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "extra"), [("Hopper-v5", "mujoco"), ("dm_control/cheetah-run-v0", "dmc")]
+    ("name", "command"),
+    [
+        ("Hopper-v5", 'pip install ".[mujoco]"'),
+        ("dm_control/cheetah-run-v0", 'pip install ".[dmc]" && pip install --no-deps dm-control'),
+    ],
 )
-def test_a_missing_extra_is_named(name, extra, monkeypatch):
+def test_a_missing_extra_is_named(name, command, monkeypatch):
     def absent(*args, **kwargs):
         raise gym.error.DependencyNotInstalled("MuJoCo is not installed")
 
     monkeypatch.setattr(making, "find_spec", lambda name: None)
     monkeypatch.setattr(gym, "make", absent)
-    with pytest.raises(dw.InputError, match=rf'pip install ".\[{extra}\]"'):
+    with pytest.raises(dw.InputError, match="extra") as caught:
         make_env(name)
+    assert str(caught.value).endswith(command)
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")

@@ -34,7 +34,7 @@ class Evaluation(Result):
     """How many were cut short because the environment has no time limit."""
 
     @staticmethod
-    def of(returns: list[float], steps: int, cut: int) -> "Evaluation":
+    def of(returns: list[float], steps: int, cut: int) -> Evaluation:
         return Evaluation(float(np.mean(returns)) if returns else None, returns, steps, cut)
 
     def summary(self) -> str:

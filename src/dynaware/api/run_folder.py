@@ -51,7 +51,7 @@ class Manifest:
         return vars(self) | described | {"versions": _versions()}
 
     @staticmethod
-    def read(folder: store.PathLike) -> "Manifest":
+    def read(folder: store.PathLike) -> Manifest:
         saved = store.open_folder(folder, "run")
         try:
             config, spaces = _config(**saved["config"]), Spaces.rebuild(saved["spaces"])
@@ -100,7 +100,7 @@ def read_transitions(folder: Path, spaces: Spaces) -> np.ndarray:
     return read_records(path, spaces)
 
 
-def read_progress(folder: Path, fresh: "Progress", recorded: int) -> "Progress":
+def read_progress(folder: Path, fresh: Progress, recorded: int) -> Progress:
     from dynaware.deep.saving import load_checkpoint
 
     if not (folder / CHECKPOINT).exists():
@@ -142,14 +142,14 @@ class RunWriter:
         for row in progress.metrics:
             self._plot(row)
 
-    def log(self, progress: "Progress", history: History) -> None:
+    def log(self, progress: Progress, history: History) -> None:
         """Note a new row of metrics. Only here is nothing half summed, so fit for a checkpoint."""
         self.logged = progress
         self._plot(progress.metrics[-1])
         if time.monotonic() - self.saved_at > SAVE_SECONDS:
             self.save(progress, history)
 
-    def save(self, latest: "Progress", history: History) -> None:
+    def save(self, latest: Progress, history: History) -> None:
         """The last logged checkpoint, and the `latest` policy, model and tables."""
         from dynaware.deep.saving import save_checkpoint, save_tree
 

@@ -26,7 +26,7 @@ def open_simulator(
     elif callable(given):
         try:
             inspect.signature(given).bind()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 "A step function needs its states and actions: give --states and --actions, or "
                 "wrap it in dynaware.Simulator."

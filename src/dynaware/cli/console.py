@@ -6,16 +6,13 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TypeVar
 
 import tyro
 
 from dynaware.results import Result
 
-T = TypeVar("T")
 
-
-def parse(flags: Callable[..., T], command: str, argv: list[str]) -> T:
+def parse[T](flags: Callable[..., T], command: str, argv: list[str]) -> T:
     """Fill the dataclass `flags` from `argv`. Fields of nested dataclasses become plain flags."""
     config = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     return tyro.cli(flags, prog=f"dynaware {command}", args=argv, config=config)

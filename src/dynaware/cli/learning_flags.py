@@ -36,7 +36,7 @@ class PolicyFlags:
     json: bool = False
     """Print the whole result as one JSON object."""
 
-    def settings(self, space: "MDP", encoding: str) -> dict[str, Any]:
+    def settings(self, space: MDP, encoding: str) -> dict[str, Any]:
         """The arguments for the Python call, with the policy's file read."""
         from dynaware.api.models import open_policy
 

@@ -35,7 +35,7 @@ class ModelFlags:
     env_kwargs: str | None = None
     """Settings of a Gymnasium environment or a built-in example, as JSON."""
 
-    def open(self, model: str) -> "MDP":
+    def open(self, model: str) -> MDP:
         """The MDP of a file, a built-in example or a Gymnasium id."""
         from dynaware.api.models import open_mdp
 

@@ -38,7 +38,7 @@ class Batch(eqx.Module):
         next_obs: Any,
         terminated: Any = 0.0,
         log_prob: Any = None,
-    ) -> "Batch":
+    ) -> Batch:
         """A batch of full windows. Arrays with no steps axis are windows of one step."""
         shape = jnp.atleast_2d(jnp.asarray(reward)).shape
 
@@ -68,7 +68,7 @@ class Batch(eqx.Module):
     def size(self) -> int:
         return self.reward.shape[1]
 
-    def windows(self, chosen: slice) -> "Batch":
+    def windows(self, chosen: slice) -> Batch:
         return jax.tree.map(lambda x: x[:, chosen], self)
 
     def mean(self, values: Float[Array, "steps batch"]) -> Float[Array, ""]:

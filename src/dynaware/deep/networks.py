@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Literal, TypeVar
+from typing import Literal
 
 import equinox as eqx
 import jax
@@ -15,7 +15,6 @@ from jaxtyping import Array, Float
 from dynaware.deep.fusion import once
 
 Scalar = Float[Array, ""]
-Params = TypeVar("Params")
 
 
 @jax.custom_jvp
@@ -96,12 +95,12 @@ class Optimizer(eqx.Module):
             parts.append(optax.scale_by_schedule(schedule))
         return optax.flatten(optax.chain(*parts, optax.scale(-self.rate)))
 
-    def start(self, params: object) -> "Optimizer":
+    def start(self, params: object) -> Optimizer:
         # Every state of these rules starts at zero, and shapes alone cost no compilation.
         shapes = jax.eval_shape(self._rule().init, params)
         zeros = jax.tree.map(lambda x: jax.device_put(np.zeros(x.shape, x.dtype)), shapes)
         return replace(self, state=zeros)
 
-    def step(self, params: Params, gradient: Params) -> tuple[Params, "Optimizer"]:
+    def step[Params](self, params: Params, gradient: Params) -> tuple[Params, "Optimizer"]:
         updates, state = self._rule().update(gradient, self.state)
         return optax.apply_updates(params, updates), replace(self, state=state)

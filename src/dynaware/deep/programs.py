@@ -46,8 +46,8 @@ def program(schedule: Schedule, arguments: tuple[Any, ...], loss_name: str | Non
 
             def stretch(*given: Any) -> tuple[Any, ...]:
                 agent, replay, *rest = trace.call(*map(jax.tree.leaves, given))
-                trees = map(jax.tree.structure, given)
-                return *map(jax.tree.unflatten, trees, (agent, replay)), *rest
+                trees = map(jax.tree.structure, given[:2])
+                return *map(jax.tree.unflatten, trees, (agent, replay), strict=True), *rest
 
             with collection_paused():  # Lowering a kept trace imports SciPy.
                 lowered = jax.jit(stretch, donate_argnums=1).lower(*arguments)
@@ -86,5 +86,7 @@ def _trace(schedule: Schedule, arguments: tuple[Any, ...], digest: str) -> expor
 
 def _on_leaves(schedule: Schedule, trees: list[Any], *leaves: list[Any]) -> tuple[Any, ...]:
     """A stored trace can take and give lists and dicts, but none of our classes."""
-    agent, replay, *rest = run_stretch(schedule, *map(jax.tree.unflatten, trees, leaves))
+    agent, replay, *rest = run_stretch(
+        schedule, *map(jax.tree.unflatten, trees, leaves, strict=True)
+    )
     return jax.tree.leaves(agent), jax.tree.leaves(replay), *rest

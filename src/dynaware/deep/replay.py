@@ -26,7 +26,7 @@ class Replay(eqx.Module):
     """The same episode's first row."""
     size: Int[Array, ""]
 
-    def add(self, rows: Array, previous: Array, first: Array) -> "Replay":
+    def add(self, rows: Array, previous: Array, first: Array) -> Replay:
         """Append what `pack` and `History.links` give."""
         index = self.size + jnp.arange(len(rows), dtype=self.following.dtype)
         linked = jnp.where(previous == NONE, len(self.rows), previous)

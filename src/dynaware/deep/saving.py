@@ -4,7 +4,7 @@ import json
 import zlib
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,8 +15,6 @@ from dynaware.deep.learner import Progress
 from dynaware.deep.scales import Moments
 from dynaware.errors import InputError, RunError
 from dynaware.store import atomic, damaged
-
-Tree = TypeVar("Tree")
 
 
 def _named(tree: Any) -> dict[str, Any]:
@@ -41,7 +39,7 @@ def save_tree(path: Path, tree: Any, notes: Any = None) -> None:
         scratch.write_bytes(content)
 
 
-def load_tree(path: Path, like: Tree) -> tuple[Tree, Any]:
+def load_tree[Tree](path: Path, like: Tree) -> tuple[Tree, Any]:
     """The saved tree, which must have the shapes of `like`, and its notes."""
     try:
         with safetensors.safe_open(path, "numpy") as file:

@@ -47,11 +47,11 @@ class Moments:
     reward_squares: np.ndarray
 
     @staticmethod
-    def start(origin: np.ndarray) -> "Moments":
+    def start(origin: np.ndarray) -> Moments:
         zeros, zero = np.zeros_like(origin), np.zeros(())
         return Moments(origin.copy(), zero, zeros, zeros, zeros, zeros, zero)
 
-    def add(self, rows: np.ndarray) -> "Moments":
+    def add(self, rows: np.ndarray) -> Moments:
         both = np.concatenate([rows["obs"], rows["next_obs"]]) - self.origin
         return Moments(
             self.origin,

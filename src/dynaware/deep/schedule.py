@@ -50,7 +50,7 @@ class Schedule:
     averaging: float
 
     @staticmethod
-    def of(config: TrainConfig, loss: Loss | None, planner: Planner) -> "Schedule":
+    def of(config: TrainConfig, loss: Loss | None, planner: Planner) -> Schedule:
         rates = (
             config.critic_updates_per_step,
             config.model_updates_per_step,

@@ -35,7 +35,7 @@ class Trust(eqx.Module):
     advantage: Scalar
     """That of the real advantage."""
 
-    def updated(self, error: Scalar, advantage: Scalar, age: Scalar) -> "Trust":
+    def updated(self, error: Scalar, advantage: Scalar, age: Scalar) -> Trust:
         """A young model changes quickly, so only about the last quarter of its `age` counts."""
         new, kept = Trust(error, advantage), jnp.clip(1 - 4 / age, 0, MEMORY)
         return jax.tree.map(lambda old, x: kept * old + (1 - kept) * x, self, new)
@@ -77,7 +77,7 @@ class Walkers(eqx.Module):
         length: Scalar,
         key: Array,
         daring: Scalar,
-    ) -> tuple["Walkers", Batch]:
+    ) -> tuple[Walkers, Batch]:
         """Rollouts end at random, after `length` steps on average, or where the model ends them."""
         key, end_key = jax.random.split(key)
         obs = jnp.where(self.going[:, None], self.obs, starts)

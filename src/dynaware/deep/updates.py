@@ -137,7 +137,9 @@ class _Updates:
             return state
 
         counts = plan.critic_updates, plan.model_updates, plan.actor_updates
-        critic_keys, model_keys, keys = map(jax.random.split, jax.random.split(key, 3), counts)
+        critic_keys, model_keys, keys = map(
+            jax.random.split, jax.random.split(key, 3), counts, strict=True
+        )
         agent = repeat(self.pretrain_critic, agent, critic_keys)
         agent = repeat(self.fit_model, agent, model_keys)
         to_go = jnp.tile(jnp.arange(plan.actor_delay)[::-1], plan.actor_updates)

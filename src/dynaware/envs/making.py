@@ -1,7 +1,9 @@
 """From an id, an instance or a factory to an environment that is ready to step."""
 
+import sys
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from importlib.util import find_spec
 from typing import Any, SupportsFloat
 
@@ -65,8 +67,9 @@ def _from_name(name: str, kwargs: dict[str, Any]) -> Any:
         make = factory if callable(factory) else make
     elif env_id.startswith("dm_control/"):
         if not (find_spec("shimmy") and find_spec("dm_control")):
-            raise missing_extra(name, "dmc")
-        user_module("shimmy")  # Registers the ids.
+            raise missing_extra(name, "dmc", then="pip install --no-deps dm-control")
+        with redirect_stdout(sys.stderr):  # It prints which tasks it could not register.
+            user_module("shimmy")
     try:
         with warnings.catch_warnings():
             # An outdated id warns before it fails, and one message is enough.

@@ -79,7 +79,7 @@ class Spaces:
         return {"observation": _describe(self.observation), "action": _describe(self.action)}
 
     @staticmethod
-    def rebuild(description: dict[str, Any]) -> "Spaces":
+    def rebuild(description: dict[str, Any]) -> Spaces:
         return Spaces(_rebuild(description["observation"]), _rebuild(description["action"]))
 
 

@@ -119,7 +119,7 @@ def _serve(pipe: Connection, factory: bytes) -> None:
         try:
             while True:
                 pipe.send(_answer(stepper, *pipe.recv()))
-        except (EOFError, OSError):
+        except EOFError, OSError:
             return
 
 

@@ -149,7 +149,7 @@ def bellman_policy_error(point: Point, available: np.ndarray, weights: np.ndarra
     wanted = (np.eye(actions)[greedy] * available - point.policy).ravel()
     blocks = point.policy[..., None] * point.centred_features
     if point.features is None:
-        design = sparse.csr_array(sparse.block_diag(list(blocks)))
+        design = sparse.block_diag([sparse.coo_array(block) for block in blocks], format="csr")
     else:
         design = sparse.csr_array(blocks.reshape(len(wanted), -1))
     weights = np.repeat(weights, actions)

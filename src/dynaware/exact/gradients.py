@@ -1,6 +1,6 @@
 """Policies, their values and their gradients, in a true or a learned world."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,9 @@ from jaxtyping import Array, Bool, Float
 from dynaware.exact.kernels import Kernel, Scalar, Table, Vector
 
 Parameters = Float[Array, "*parameters"]
-K = TypeVar("K", bound=Kernel, covariant=True)
 
 
-class World(NamedTuple, Generic[K]):
+class World[K: Kernel](NamedTuple):
     """An MDP or a model of one."""
 
     kernel: K

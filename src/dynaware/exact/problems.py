@@ -150,7 +150,7 @@ class _Listing(NamedTuple):
     def ending(self, state: np.ndarray, action: np.ndarray) -> "_Listing":
         """With these pairs added, each of which ends at once and pays 0."""
         added = np.broadcast_arrays(state, action, END, 1.0, 0.0)
-        return _Listing(*map(np.append, self, added))
+        return _Listing(*map(np.append, self, added, strict=True))
 
     def world(self, shape: tuple[int, int, int]) -> World[Sparse]:
         rewards = np.zeros(shape[:2])
@@ -201,7 +201,7 @@ def checked(name: str, given: Any, shape: tuple[int | None, ...]) -> np.ndarray:
     """A copy of `given` as finite floats of this shape, in which None is any positive length."""
     try:
         array = np.array(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} is not an array of numbers. Give one.") from None
     fits = array.ndim == len(shape) and all(
         want in (None, got) and got > 0 for want, got in zip(shape, array.shape, strict=True)

@@ -161,7 +161,7 @@ class _Reader:
             return start_distribution(_numbers(words, len(states)), states)
         chosen = np.isin(np.arange(len(states)), [self._find("states", word) for word in words])
         chosen ^= keyword.endswith("exclude")
-        return start_distribution(chosen / max(chosen.sum(), 1), states)
+        return start_distribution(chosen / max(int(chosen.sum()), 1), states)
 
     def _entry(self, table: str, body: str) -> None:
         observed = ["observations"] * ("observations" in self.ids)

@@ -26,7 +26,7 @@ class StateColumns:
     @staticmethod
     def of(
         state: Names, next_state: Names, bins: Bins | None, given: dict[str, str | int]
-    ) -> "StateColumns":
+    ) -> StateColumns:
         now, later = (
             [] if names is None else [names] if isinstance(names, str | int) else list(names)
             for names in (state, next_state)
@@ -83,7 +83,7 @@ class StateColumns:
 def _checked(given: Any) -> np.ndarray:
     try:
         rule = np.asarray(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         rule = np.array(np.nan)
     steps = np.diff(rule) if rule.ndim == 1 else rule
     if rule.ndim > 1 or not (rule.size and np.isfinite(rule).all() and (steps > 0).all()):

@@ -145,7 +145,7 @@ def _with_rewards(
     try:
         inspect.signature(function).bind(0, 0, 0)
         takes = 3
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         takes = 2
     labels, rewards = [*states.tolist(), None], np.empty(len(state))
     for at, action in enumerate(action_ids.tolist()):

@@ -55,7 +55,7 @@ class Table:
     columns: dict[str, Any]
 
     @classmethod
-    def from_rows(cls, name: str, title: str, caption: str, rows: list[dict[str, Any]]) -> "Table":
+    def from_rows(cls, name: str, title: str, caption: str, rows: list[dict[str, Any]]) -> Table:
         headers = dict.fromkeys(header for row in rows for header in row)
         return cls(name, title, caption, {h: [row.get(h) for row in rows] for h in headers})
 
@@ -80,7 +80,7 @@ class Document:
     facts: dict[str, Any] = field(default_factory=dict)  # How the numbers were made.
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Document":
+    def from_dict(cls, stored: dict[str, Any]) -> Document:
         """The inverse of `results.plain`."""
 
         def panel(fields: dict[str, Any]) -> Panel:

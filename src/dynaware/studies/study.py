@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from dynaware.report.document import Document, Series, Verdict
 from dynaware.studies.runner import Batch, Job, Record
 from dynaware.studies.statistics import Estimate, mean_estimate
 
-T = TypeVar("T")
 Scale = Literal["smoke", "quick", "paper"]
 MAX_SEEDS = 10_000
 
@@ -30,7 +29,7 @@ class Size:
             raise unknown("scale", self.scale, get_args(Scale))
         seed_range(1 if self.seed_count is None else self.seed_count, self.first_seed)
 
-    def pick(self, smoke: T, quick: T, paper: T) -> T:
+    def pick[T](self, smoke: T, quick: T, paper: T) -> T:
         return {"smoke": smoke, "quick": quick, "paper": paper}[self.scale]
 
     def seeds(self, smoke: int, quick: int, paper: int) -> range:

@@ -39,7 +39,7 @@ class Wanted:
     @staticmethod
     def of(
         required: Aliases, optional: Aliases, columns: ColumnNames, numeric: Sequence[str] = ()
-    ) -> "Wanted":
+    ) -> Wanted:
         roles = {simplify(role): role for role in [*required, *optional]}
         if isinstance(columns, str):
             items = [item.strip() for item in columns.split(",") if item.strip()]

@@ -101,7 +101,7 @@ def _load_excel(data: bytes, path: Path, wanted: Wanted) -> Cells:
         frame = body(schema_sample_rows=None).to_polars()
         if pl.String in frame.dtypes:
             numbers = body(dtypes="float").to_polars()
-            frame = pl.DataFrame(list(map(_restore_digits, frame, numbers)))
+            frame = pl.DataFrame(list(map(_restore_digits, frame, numbers, strict=True)))
     except BaseException as error:  # A panic in the parser is no Exception.
         if not isinstance(error, fastexcel.FastExcelError) and "Panic" not in type(error).__name__:
             raise

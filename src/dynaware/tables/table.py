@@ -30,7 +30,7 @@ def read_table(
     columns: ColumnNames = None,
     encoding: str = "utf-8",
     numeric: Sequence[str] = ("probability", "reward", "cost"),
-) -> "Table":
+) -> Table:
     """Open a file or a frame, and find the columns for the `required` and `optional` roles.
 
     The header is the first row that names every required role. To ask for a column that the user

@@ -29,7 +29,7 @@ class Cells(NamedTuple):
     least: Float[np.ndarray, "cells"]
     most: Float[np.ndarray, "cells"]
 
-    def take(self, index: np.ndarray) -> "Cells":
+    def take(self, index: np.ndarray) -> Cells:
         return Cells(*(column[index] for column in self))
 
 
@@ -227,10 +227,10 @@ class Experience:
             rewards=padded.rewards[seen],
         )
 
-    def with_cells(self, cells: Cells) -> "Experience":
+    def with_cells(self, cells: Cells) -> Experience:
         return dataclasses.replace(self, cells=cells)
 
-    def negated(self) -> "Experience":
+    def negated(self) -> Experience:
         """The same with the sign of every reward, and the sense, reversed."""
         cells, declared = self.cells, self.reward_range
         return dataclasses.replace(
@@ -240,7 +240,7 @@ class Experience:
             reward_range=None if declared is None else (-declared[1], -declared[0]),
         )
 
-    def as_rewards(self) -> "Experience":
+    def as_rewards(self) -> Experience:
         """This experience with any costs turned into rewards."""
         return self.negated() if self.space.minimize else self
 

@@ -80,7 +80,7 @@ class MDP:
         states: Any = None,
         actions: Any = None,
         **options: Any,
-    ) -> "MDP":
+    ) -> MDP:
         """From transition probabilities `P` and rewards `R`, each dense or sparse.
 
         Args:
@@ -100,7 +100,7 @@ class MDP:
     @staticmethod
     def from_pairs(
         states: Any, actions: Any, P: Any, R: Any, *, labels: Any = None, **options: Any
-    ) -> "MDP":
+    ) -> MDP:
         """From one row of `P` for each available pair, in any order.
 
         Args:
@@ -118,7 +118,7 @@ class MDP:
     @staticmethod
     def from_table(
         frame: Any, *, columns: Mapping[str, str] | str | None = None, **options: Any
-    ) -> "MDP":
+    ) -> MDP:
         """From a pandas or Polars frame, or a dict of columns, with one row for each transition.
 
         The columns are state, action, next_state, probability, reward (or cost) and optionally
@@ -130,7 +130,7 @@ class MDP:
         return read_transitions(frame, columns=columns, **options)
 
     @staticmethod
-    def from_gymnasium(env: Any, **env_kwargs: Any) -> "MDP":
+    def from_gymnasium(env: Any, **env_kwargs: Any) -> MDP:
         """From the table `P` of a toy-text environment, given its id, itself or the table."""
         from dynaware.tabular.toy_text import from_gymnasium
 
@@ -179,14 +179,14 @@ class MDP:
         rewards = self.rewards if self.listed_outcomes is None else self.listed_outcomes.reward
         return float(rewards.min()), float(rewards.max())
 
-    def with_rewards(self, rewards: Float[np.ndarray, "pairs"]) -> "MDP":
+    def with_rewards(self, rewards: Float[np.ndarray, "pairs"]) -> MDP:
         """The same dynamics with another reward for each pair."""
         rewards = np.array(rewards, dtype=float)
         if rewards.shape != self.rewards.shape or not np.isfinite(rewards).all():
             raise InputError(f"Give {self.num_pairs} finite rewards, one for each pair.")
         return dataclasses.replace(self, rewards=rewards, listed_outcomes=None)
 
-    def with_start(self, start: Any) -> "MDP":
+    def with_start(self, start: Any) -> MDP:
         """The same model started from a state id, a mapping from ids, or a distribution."""
         return dataclasses.replace(self, start=start_distribution(start, self.states))
 
@@ -245,7 +245,7 @@ def start_distribution(start: Any, states: np.ndarray) -> Float[np.ndarray, "sta
             weights = np.array(start, dtype=float)
         else:
             weights = np.bincount(where, list(start.values()), len(states))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         weights = np.empty(0)
     if weights.shape != states.shape or not (weights.min() >= 0 and abs(weights.sum() - 1) < 1e-3):
         raise InputError(

@@ -26,7 +26,7 @@ _STARTS = np.repeat([0.0, 1.0], 5)
 def draw_outcomes(mdp: MDP, count: int, rng: np.random.Generator) -> np.ndarray:
     """Positions in `mdp.outcomes`, of shape (count, pairs)."""
     first, probability = mdp.outcomes.first, mdp.outcomes.probability
-    spans = map(slice, first[:-1], first[1:])
+    spans = map(slice, first[:-1], first[1:], strict=True)
     columns = [s.start + rng.choice(s.stop - s.start, count, p=probability[s]) for s in spans]
     return np.column_stack(columns)
 

@@ -74,7 +74,7 @@ def usual_surprises(experience: Experience, goal: Goal, plan: Plan) -> list[ByPa
         shown[1, stage] = np.maximum.reduceat(cells.most + ahead, heads) - means[stage]
     shown *= np.isfinite(endless_as_infinite(experience.padded_model, goal, means))
     usual = np.sqrt((shown**2).mean(axis=2, keepdims=True))
-    return list(map(np.minimum, usual, surprises(experience, goal, plan)))
+    return list(map(np.minimum, usual, surprises(experience, goal, plan), strict=True))
 
 
 def _following(experience: Experience, goal: Goal, plan: Plan) -> np.ndarray:

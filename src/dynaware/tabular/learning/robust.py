@@ -25,7 +25,7 @@ class Bound(NamedTuple):
     values: ByState
     action_values: ByPair  # Only for the pairs that the choice can take.
 
-    def __neg__(self) -> "Bound":
+    def __neg__(self) -> Bound:
         return Bound(-self.values, -self.action_values)
 
 

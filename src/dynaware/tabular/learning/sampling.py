@@ -161,7 +161,7 @@ def _job(simulator: Simulator, first_pair: int, counts: Counts, key: tuple[int, 
         simulator.sample(pairs, np.random.default_rng(key), drawn)
     except (InputError, KeyboardInterrupt) as raised:
         error = raised
-    except (Exception, SystemExit):
+    except Exception, SystemExit:
         error = RunError(f"The simulator failed.\n{traceback.format_exc()}".rstrip())
     targets, rewards = drawn[0] if drawn else (np.empty(0), np.empty(0))
     return _Done(tally(pairs[: len(targets)], targets, rewards[: len(targets)]), error)

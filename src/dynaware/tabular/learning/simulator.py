@@ -94,7 +94,7 @@ class Simulator:
                 next_state, reward, ended = outcome
                 target, reward = END if ended else index[next_state], float(reward)
                 usable = low <= reward <= high and (self.terminates or not ended)
-            except (KeyError, TypeError, ValueError):
+            except KeyError, TypeError, ValueError:
                 usable = False
             if not usable:
                 raise self._refusal(state, action, outcome)
@@ -142,7 +142,7 @@ class Simulator:
         try:
             next_state, reward, ended = outcome
             reward, ended = float(reward), bool(ended)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return InputError(f"{place} {outcome!r}. Return (next_state, reward, terminated).")
         if not abs(reward) <= LARGEST_REWARD:
             return InputError(f"{place} the reward {reward}. Return a finite number.")
@@ -188,7 +188,7 @@ def _distinct(given: Any, name: str, empty: bool = False) -> np.ndarray:
         check_size(len(ids), name, MOST_PAIRS)
         if len(set(ids.tolist())) == len(ids) and (empty or len(ids)):
             return ids
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         pass
     raise InputError(f"{name} must be a count, or a list of different numbers, texts or tuples.")
 

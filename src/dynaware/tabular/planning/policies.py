@@ -38,7 +38,7 @@ def from_entries(mdp: MDP, state: np.ndarray, action: np.ndarray, chance: Any) -
     """The policy that takes the id `action[i]` at position `state[i]` with `chance[i]`."""
     try:
         chance = np.asarray(chance, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("The policy's probabilities must be numbers.") from None
     used = (chance != 0) & ~mdp.terminal[state]
     state, chance = state[used], chance[used]
