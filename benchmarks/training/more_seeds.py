@@ -1,23 +1,48 @@
-"""The steps to `efficiency`'s mark on further seeds, each stopped there. Finished runs are kept.
+"""`efficiency`'s comparisons on further seeds, free of its hindsight. Finished runs are kept.
 
-python benchmarks/training/more_seeds.py FOLDER TASK
+python benchmarks/training/more_seeds.py FOLDER TASK steps|ends
+
+`steps` stops each run at the mark. `ends` runs the default and the baseline that ended highest.
 """
 
 import os
 import sys
 
 import numpy as np
-from efficiency import baselines, line, marks, measured, needed, shown_steps
+from efficiency import (
+    baseline_runs,
+    baselines,
+    finals,
+    interval,
+    line,
+    marks,
+    measured,
+    needed,
+    shown_steps,
+)
 
 SEEDS = range(5, 20)
 
-if __name__ == "__main__":
-    os.environ["PJRT_NPROC"] = "1"
-    folder, task = sys.argv[1:]
-    mark, steps = marks(folder, task)[2], {}
+
+def steps(folder, task):
+    mark, found = marks(folder, task)[2], {}
     for name, settings in ({"default": {}} | baselines(task)).items():
         curves = [measured(folder, task, f"to-mark-{name}", settings, s, goal=mark) for s in SEEDS]
         each = needed(mark, curves)
-        steps[name] = np.mean(each), np.median(each)
+        found[name] = np.mean(each), np.median(each)
         print(line([name, shown_steps(mark, curves), np.median(each)]), flush=True)
-    print("Ratios of the means and medians:", steps.pop("default") / np.min([*steps.values()], 0))
+    print("Ratios of the means and medians:", found.pop("default") / np.min([*found.values()], 0))
+
+
+def ends(folder, task):
+    none, mark = baseline_runs(folder, task), marks(folder, task)[2]
+    highest = max(none, key=lambda name: np.mean(finals(none[name])))
+    for name, settings in {"default": {}, f"none-{highest}": baselines(task)[highest]}.items():
+        curves = [measured(folder, task, name, settings, seed) for seed in SEEDS]
+        print(line([name, interval(finals(curves)), shown_steps(mark, curves)]), flush=True)
+
+
+if __name__ == "__main__":
+    os.environ["PJRT_NPROC"] = "1"
+    folder, task, part = sys.argv[1:]
+    {"steps": steps, "ends": ends}[part](folder, task)
