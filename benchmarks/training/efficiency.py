@@ -123,6 +123,10 @@ def baseline_runs(folder, task):
     return {name: runs(folder, task, f"none-{name}", x) for name, x in baselines(task).items()}
 
 
+def ended_highest(none):
+    return max(none, key=lambda name: np.mean(finals(none[name])))
+
+
 def marks(folder, task):
     """A random policy's return, the best baseline's final one, and 90% of the way between."""
     low = random_return(folder, task)
@@ -135,7 +139,7 @@ def rows(folder, task):
     default = runs(folder, task, "default", {})
     none = baseline_runs(folder, task)
     small = runs(folder, task, "12 units", MODELS["12 units"])
-    highest = max(none, key=lambda name: np.mean(finals(none[name])))
+    highest = ended_highest(none)
     low, high, mark = marks(folder, task)
     quickest = min([highest, *none], key=lambda name: np.mean(needed(mark, none[name])))
     ratio = np.mean(needed(mark, default)) / np.mean(needed(mark, none[quickest]))

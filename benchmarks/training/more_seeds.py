@@ -12,6 +12,7 @@ import numpy as np
 from efficiency import (
     baseline_runs,
     baselines,
+    ended_highest,
     finals,
     interval,
     line,
@@ -36,7 +37,7 @@ def steps(folder, task):
 
 def ends(folder, task):
     none, mark = baseline_runs(folder, task), marks(folder, task)[2]
-    highest = max(none, key=lambda name: np.mean(finals(none[name])))
+    highest = ended_highest(none)
     for name, settings in {"default": {}, f"none-{highest}": baselines(task)[highest]}.items():
         curves = [measured(folder, task, name, settings, seed) for seed in SEEDS]
         print(line([name, interval(finals(curves)), shown_steps(mark, curves)]), flush=True)

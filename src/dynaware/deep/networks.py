@@ -101,6 +101,6 @@ class Optimizer(eqx.Module):
         zeros = jax.tree.map(lambda x: jax.device_put(np.zeros(x.shape, x.dtype)), shapes)
         return replace(self, state=zeros)
 
-    def step[Params](self, params: Params, gradient: Params) -> tuple[Params, "Optimizer"]:
+    def step[Params](self, params: Params, gradient: Params) -> tuple[Params, Optimizer]:
         updates, state = self._rule().update(gradient, self.state)
         return optax.apply_updates(params, updates), replace(self, state=state)

@@ -69,7 +69,7 @@ def _from_name(name: str, kwargs: dict[str, Any]) -> Any:
         if not (find_spec("shimmy") and find_spec("dm_control")):
             raise missing_extra(name, "dmc", then="pip install --no-deps dm-control")
         with redirect_stdout(sys.stderr):  # It prints which tasks it could not register.
-            user_module("shimmy")
+            user_module("shimmy")  # Registers the ids.
     try:
         with warnings.catch_warnings():
             # An outdated id warns before it fails, and one message is enough.

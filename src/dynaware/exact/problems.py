@@ -138,7 +138,7 @@ class _Listing(NamedTuple):
     reward: np.ndarray
 
     @staticmethod
-    def of(mdp: MDP) -> "_Listing":
+    def of(mdp: MDP) -> _Listing:
         # Without listed outcomes each next state appears once in a pair, as the KL requires.
         first, outcome, probability, reward = dataclasses.replace(
             mdp, listed_outcomes=None
@@ -147,7 +147,7 @@ class _Listing(NamedTuple):
         reward = -reward if mdp.minimize else reward
         return _Listing(mdp.pair_state[pair], mdp.pair_action[pair], outcome, probability, reward)
 
-    def ending(self, state: np.ndarray, action: np.ndarray) -> "_Listing":
+    def ending(self, state: np.ndarray, action: np.ndarray) -> _Listing:
         """With these pairs added, each of which ends at once and pays 0."""
         added = np.broadcast_arrays(state, action, END, 1.0, 0.0)
         return _Listing(*map(np.append, self, added, strict=True))
