@@ -40,7 +40,7 @@ def dense_archive():
 
 
 def packed_table():
-    Path("m.csv.gz").write_bytes(gzip.compress(b"0,0,0,1,0\n" * 2**20) * 2100)  # 20.5 GiB
+    Path("m.csv.gz").write_bytes(gzip.compress(b"0,0,0,1,0\n" * 2**20) * 1639)  # 16.006 GiB
     dw.read_mdp("m.csv.gz")
 
 

@@ -36,7 +36,9 @@ def _unpacked(file: BinaryIO, path: Path) -> bytes:
     with gzip.open(file) as packed:
         while part := packed.read(2**24):
             parts.append(part)
-            scale = stored / file.tell() if len(parts) >= 16 and file.seekable() else 1
+            foretold = len(parts) >= 16 and file.seekable()
+            # gzip reads ahead, and what it has not unpacked yet would lower the rate.
+            scale = stored / max(file.tell() - gzip.READ_BUFFER_SIZE, 1) if foretold else 1
             if packed.tell() * scale > MOST_BYTES:
                 raise InputError(
                     f"{path} unpacks at a rate that passes the limit of 16 GiB. Unpack it first, "
