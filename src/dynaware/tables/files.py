@@ -37,8 +37,8 @@ def _unpacked(file: BinaryIO, path: Path) -> bytes:
         while part := packed.read(2**24):
             parts.append(part)
             foretold = len(parts) >= 16 and file.seekable()
-            # gzip reads ahead, and what it has not unpacked yet would lower the rate.
-            scale = stored / max(file.tell() - gzip.READ_BUFFER_SIZE, 1) if foretold else 1
+            # gzip reads up to 128 KiB ahead, which would lower the rate.
+            scale = stored / max(file.tell() - 2**17, 1) if foretold else 1
             if packed.tell() * scale > MOST_BYTES:
                 raise InputError(
                     f"{path} unpacks at a rate that passes the limit of 16 GiB. Unpack it first, "
