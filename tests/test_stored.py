@@ -60,3 +60,16 @@ def test_a_run_with_a_quick_start_opens_and_keeps_its_settings(tmp_path):
     run = dw.train("Pendulum-v1", steps=120, out=folder, resume=True)
     assert (run.config.case, run.config.start_noise) == ("c", 0.5)
     assert [row["updates"] for row in run.metrics] == [480, 960, 1440, 1920, 2400]
+
+
+def test_a_run_whose_model_never_rested_opens_and_goes_on_without_rest(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "run-0.4.0", tmp_path / "run")
+    obs = np.array([1.0, 0.0, 0.5, 0.3, -0.3])
+    assert dw.load_policy(folder)(obs) == pytest.approx([0.074255], abs=1e-5)
+    next_obs, reward, _ = dw.load_model(folder).step(obs, [1.0])
+    assert [*next_obs[:3], reward] == pytest.approx([1.02238, -8e-5, 0.19014, -1.01679], abs=1e-4)
+    assert main(["report", str(folder)]) == 0
+
+    run = dw.train("Pendulum-v1", steps=120, out=folder, resume=True)
+    assert (run.config.adapt, run.config.rest, run.config.start_noise) == ("on", "off", 0.25)
+    assert [row["updates"] for row in run.metrics] == [480, 960, 1440, 1920, 2400]

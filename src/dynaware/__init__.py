@@ -8,7 +8,7 @@ from typing import Any
 
 from dynaware.importing import collection_paused
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _HOMES = {
     "InputError": "errors",

@@ -80,7 +80,7 @@ class Manifest:
 def _config(**saved: Any) -> TrainConfig:
     """A setting that the folder lacks is newer than the run, which went without what it adds."""
     without: dict[str, Any] = {"focus": "off", "adapt": "off", "actor_delay": 1, "averaging": 0.0}
-    without |= {"early_boost": 1.0, "curiosity": 0.0, "start_noise": 0.0}
+    without |= {"early_boost": 1.0, "curiosity": 0.0, "start_noise": 0.0, "rest": "off"}
     return TrainConfig(**without | {"reward_rate": saved.get("critic_rate", 1e-3)} | saved)
 
 

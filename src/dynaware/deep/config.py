@@ -68,6 +68,11 @@ class TrainConfig:
         "on",
         "Lowers the next two as the model's held-out errors grow; off if --model-share is given.",
     )
+    rest: Literal["on", "off"] = setting(
+        "on",
+        "Sets aside a model that --adapt finds poor, and gives the planner --early-boost times its "
+        "updates meanwhile; on for the focused loss only.",
+    )
     model_share: float = setting(0.8, "The share of a planner's batch that is imagined.", 0, 1)
     rollout_length: int = setting(10, "Steps of each rollout; 1 without --adapt.", 1, 10_000)
     loss_horizon: int = setting(1, "Steps that the loss sees; follows --rollout-length.", 1, 10_000)
@@ -89,8 +94,8 @@ class TrainConfig:
     updates_per_step: float = setting(8.0, "Planner updates for each environment step.", 0, 10_000)
     early_boost: float = setting(
         3.0,
-        "Multiplies the first steps' updates, fading out by step 1,000; 1 if --updates-per-step "
-        "is given.",
+        "Multiplies the first steps' updates, fading out by step 1,000, and the planner's while "
+        "the model rests; 1 if --updates-per-step is given.",
         1,
         100,
     )

@@ -19,7 +19,7 @@ from dynaware.deep.programs import program
 from dynaware.deep.replay import Replay, filled_replay, pack, replay_shapes
 from dynaware.deep.scales import Moments, Scales
 from dynaware.deep.schedule import Schedule, Stage, first_update
-from dynaware.deep.updates import Agent
+from dynaware.deep.updates import MODEL_LOSSES, Agent
 from dynaware.envs.spaces import Spaces
 from dynaware.errors import RunError
 
@@ -99,7 +99,8 @@ class Learner:
         started, stretch = time.perf_counter(), self.config.stretch
         new = self._rows(History(np.zeros(stretch, history.records.dtype), 0), slice(stretch))
         replay = replay_shapes(new[0].shape[1], history.capacity)
-        arguments = self._arguments(replay, new, self.progress.moments, 1, 0, 0)
+        stage = self.schedule.stage(0, 1, False, 0)
+        arguments = self._arguments(replay, new, self.progress.moments, stage)
         self.compiled = program(self.schedule, arguments, None if own_code else self.config.loss)
         self.compile_seconds = time.perf_counter() - started
 
@@ -113,18 +114,19 @@ class Learner:
         if self.replay is None:
             self.replay = filled_replay(*self._rows(history, slice(old.seen)), history.capacity)
         moments = old.moments.add(history.records[old.seen : seen])
-        rounds = self.schedule.rounds_after(old.seen)
-        arguments = self._arguments(
-            self.replay,
-            self._rows(history, slice(old.seen, seen)),
-            moments,
+        trust = old.agent.trust
+        stage = self.schedule.stage(
+            old.seen,
             1 + (seen - first_update(self.config, history.brought)) // self.config.stretch,
-            rounds,
+            self.config.rest == "on" and trust is not None and trust.outweighed(old.seen),
             self.config.curiosity * curiosity.interest(self.signals, usual),
         )
+        new = self._rows(history, slice(old.seen, seen))
+        arguments = self._arguments(self.replay, new, moments, stage)
         started = time.perf_counter()
         agent, self.replay, losses, measured = self.compiled(*arguments)
-        losses = {name: np.asarray(values)[:rounds] for name, values in losses.items()}
+        rounds = dict.fromkeys(MODEL_LOSSES, stage.model_rounds)
+        losses = {k: np.asarray(x)[: rounds.get(k, stage.rounds)] for k, x in losses.items()}
         seconds = time.perf_counter() - started
         _check_finite(losses, seen - history.brought)
         measured |= {name: values.mean(dtype=np.float64) for name, values in losses.items()}
@@ -135,8 +137,8 @@ class Learner:
             agent=agent,
             moments=moments,
             seen=seen,
-            updates=old.updates + rounds * self.schedule.actor_updates * self.config.actor_delay,
-            model_updates=old.model_updates + rounds * self.schedule.model_updates,
+            updates=old.updates + stage.rounds * self.schedule.planner_updates,
+            model_updates=old.model_updates + stage.model_rounds * self.schedule.model_updates,
             update_seconds=old.update_seconds + seconds,
         )
 
@@ -161,7 +163,7 @@ class Learner:
         return packed, *history.links(rows)
 
     def _arguments(
-        self, replay: Replay, new: tuple[Any, ...], moments: Moments, *stage: float
+        self, replay: Replay, new: tuple[Any, ...], moments: Moments, stage: Stage
     ) -> tuple[Any, ...]:
         progress = replace(self.progress, moments=moments)
         scales = jax.tree.map(lambda x: np.asarray(x, np.float32), progress.scales)

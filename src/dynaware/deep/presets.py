@@ -206,6 +206,7 @@ def configure(spaces: Spaces | None = None, /, **settings: Any) -> TrainConfig:
         "case": "c" if "focused" in terms and (planner, base["adapt"]) == ("sac", "on") else "b",
         "early_boost": 1.0 if "updates_per_step" in chosen else base["early_boost"],
         "focus": "on" if "focused" in terms else "off",
+        "rest": "on" if "focused" in terms and base["adapt"] == "on" else "off",
         "actor_width": base["planner_width"],
         "model_batch_size": base["batch_size"],
         "model_updates_per_step": base["updates_per_step"] * model_updates,

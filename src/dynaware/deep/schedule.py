@@ -10,6 +10,8 @@ from dynaware.deep.planners.base import Planner
 
 EARLY_STEPS = 1000
 """Until here a step brings so much that is new that it earns more updates."""
+RESTING_PACE = 0.25
+"""A resting model keeps this share of its updates, so that it can earn its place back."""
 BROUGHT_STEPS = 5000
 """Recorded transitions earn the updates of at most this many steps. All of them join the replay."""
 
@@ -20,6 +22,10 @@ class Stage(NamedTuple):
     age: Any
     """Counts the stretches so far, this one included."""
     rounds: Any
+    model_rounds: Any
+    """The first of the rounds, in which the model learns too."""
+    resting: Any
+    """Whether the planner does without the model."""
     curiosity: Any
 
 
@@ -30,7 +36,7 @@ class Schedule:
     loss: Loss | None
     rounds: int
     most_rounds: int
-    """In the first stretches."""
+    """In the first stretches, and while the model rests."""
     critic_updates: int
     model_updates: int
     actor_updates: int
@@ -82,10 +88,18 @@ class Schedule:
             averaging=config.averaging,
         )
 
-    def rounds_after(self, seen: int) -> int:
-        """Those of the stretch that follows `seen` transitions."""
+    @property
+    def planner_updates(self) -> int:
+        return self.actor_updates * self.actor_delay
+
+    def stage(self, seen: int, age: int, poor_model: bool, curiosity: float) -> Stage:
+        """For the stretch that follows `seen` transitions. A young model is never set aside."""
+        if poor_model and age * self.stretch > EARLY_STEPS:
+            model_rounds = math.ceil(RESTING_PACE * self.rounds)
+            return Stage(age, self.most_rounds, model_rounds, True, curiosity)
         boosted = round(self.rounds * EARLY_STEPS / max(seen, 1))
-        return min(max(boosted, self.rounds), self.most_rounds)
+        rounds = min(max(boosted, self.rounds), self.most_rounds)
+        return Stage(age, rounds, rounds, False, curiosity)
 
 
 def first_update(config: TrainConfig, brought: int) -> int:

@@ -58,6 +58,11 @@ class Trust(eqx.Module):
         surplus = jnp.maximum(transitions / PLENTY - 1, 0)
         return most * self.agreement / (1 + (1 - self.agreement) * surplus)
 
+    def outweighed(self, transitions: int) -> bool:
+        """Whether the odds in `share` are against the model. For the host, between stretches."""
+        error, advantage = float(self.error), float(self.advantage)
+        return (advantage - error) * PLENTY < error * transitions
+
     def length(self, most: int) -> Scalar:
         return 1 + (most - 1) * self.daring
 
@@ -96,11 +101,13 @@ def blend(real: Batch, imagined: Batch, share: Scalar) -> Batch:
         picked = jnp.where(chosen.reshape(1, -1, *[1] * (own.ndim - 2)), own, front)
         return jnp.concatenate([picked, back], 1)
 
-    return jax.tree.map(
-        pick,
-        replace(imagined, imagined=jnp.ones_like(imagined.reward)),
-        replace(real, log_prob=None, imagined=jnp.zeros_like(real.reward)),
-    )
+    marked = replace(imagined, imagined=jnp.ones_like(imagined.reward))
+    return jax.tree.map(pick, marked, unblended(real))
+
+
+def unblended(real: Batch) -> Batch:
+    """The `blend` with no imagined transition."""
+    return replace(real, log_prob=None, imagined=jnp.zeros_like(real.reward))
 
 
 def credence(batch: Batch, errors: Float[Array, "critics steps batch"]) -> Array | float:

@@ -26,12 +26,13 @@ from dynaware.deep.replay import Replay
 from dynaware.deep.rollouts import imagine
 from dynaware.deep.scales import Scales
 from dynaware.deep.schedule import Schedule, Stage
-from dynaware.deep.trust import Trust, Walkers, blend
+from dynaware.deep.trust import Trust, Walkers, blend, unblended
 
 NEIGHBOURHOOD = 0.1
 """How far a nearby start lies from a recorded state, at most, in standard deviations."""
 HELD_OUT = 64
 """The most windows that one stretch's diagnostics look at."""
+MODEL_LOSSES = ("dynamics", "reward")
 NETWORKS = 4
 """The most that report a loss: dynamics, reward, critic and actor."""
 
@@ -90,7 +91,8 @@ def run_stretch(
     if agent.trust is not None:
         trust = agent.trust.updated(measured["advantage_error"], measured["advantage"], stage.age)
         agent = replace(agent, trust=trust)
-        measured["model_share"] = trust.share(schedule.most_share, replay.size)
+        share = trust.share(schedule.most_share, replay.size)
+        measured["model_share"] = (1 - stage.resting) * share
         measured["rollout_length"] = trust.length(schedule.rollout_length)
         shape = math.ceil(schedule.most_share * schedule.batch_size), len(scales.obs)
         walkers = Walkers(jnp.zeros(shape), jnp.zeros(shape[0], bool))
@@ -119,7 +121,7 @@ class _Updates:
         keys, names = jax.random.split(key, self.schedule.most_rounds), list[str]()
 
         def one(index: Array, state: tuple[Carry, Array]) -> tuple[Carry, Array]:
-            carry, losses = self.round(state[0], keys[index])
+            carry, losses = self.round(state[0], keys[index], index)
             names[:] = losses  # Known only once a round has been traced.
             return carry, state[1].at[index, : len(names)].set(jnp.array([*losses.values()]))
 
@@ -127,7 +129,7 @@ class _Updates:
         carry, table = jax.lax.fori_loop(0, self.stage.rounds.astype(int), one, start)
         return carry, dict(zip(names, table.T, strict=False))
 
-    def round(self, carry: Carry, key: Array) -> tuple[Carry, Losses]:
+    def round(self, carry: Carry, key: Array, index: Array) -> tuple[Carry, Losses]:
         plan, (agent, walkers), losses = self.schedule, carry, Losses()
 
         def repeat(update: Callable[..., Any], state: Any, inputs: Any) -> Any:
@@ -141,7 +143,7 @@ class _Updates:
             jax.random.split, jax.random.split(key, 3), counts, strict=True
         )
         agent = repeat(self.pretrain_critic, agent, critic_keys)
-        agent = repeat(self.fit_model, agent, model_keys)
+        agent = repeat(partial(self.fit_if_due, index), agent, model_keys)
         to_go = jnp.tile(jnp.arange(plan.actor_delay)[::-1], plan.actor_updates)
         return repeat(self.plan, (agent, walkers), (keys.repeat(plan.actor_delay), to_go)), losses
 
@@ -150,6 +152,11 @@ class _Updates:
         batch = self.sample(batch_key, self.schedule.batch_size, 1)
         planner, loss = agent.planner.learn_values(self.curious(batch), key)
         return replace(agent, planner=planner), {"critic": loss}
+
+    def fit_if_due(self, index: Array, agent: Agent, key: Array) -> tuple[Agent, Losses]:
+        skipped = dict.fromkeys(MODEL_LOSSES, jnp.zeros(()))
+        due = index < self.stage.model_rounds
+        return jax.lax.cond(due, lambda: self.fit_model(agent, key), lambda: (agent, skipped))
 
     def fit_model(self, agent: Agent, key: Array) -> tuple[Agent, Losses]:
         plan, model, planner = self.schedule, agent.model, agent.planner
@@ -221,6 +228,22 @@ class _Updates:
         if trust is None or walkers is None:
             starts = jnp.repeat(self.starts(start_key, plan.starts), planner.rollouts_per_start, 0)
             return real, imagine(model, planner.policy, starts, plan.rollout_length, key), None
+        blended, walkers = jax.lax.cond(
+            self.stage.resting > 0,
+            lambda: (unblended(real), walkers),
+            lambda: self.walk(agent, walkers, real, start_key, key),
+        )
+        if planner.case == "c" and plan.rollout_length > 1:
+            # Rollouts under way stand at imagined states, so the actor needs no batch of its own.
+            return blended, None, walkers
+        return real, blended, walkers
+
+    def walk(
+        self, agent: Agent, walkers: Walkers, real: Batch, start_key: Array, key: Array
+    ) -> tuple[Batch, Walkers]:
+        """A step of each rollout, blended with the `real` ones as far as the model is trusted."""
+        plan, planner, model, trust = self.schedule, agent.planner, agent.model, agent.trust
+        assert model is not None and trust is not None
         starts = real.obs[0]
         if plan.initial_starts or plan.nearby_starts:
             # Shuffled, because `blend` takes only the first.
@@ -231,11 +254,7 @@ class _Updates:
             starts += plan.start_noise * trust.daring * noise
         length = trust.length(plan.rollout_length)
         walkers, steps = walkers.step(model, planner.policy, starts, length, key, trust.daring)
-        blended = blend(real, steps, trust.share(plan.most_share, self.replay.size))
-        if planner.case == "c" and plan.rollout_length > 1:
-            # Rollouts under way stand at imagined states, so the actor needs no batch of its own.
-            return blended, None, walkers
-        return real, blended, walkers
+        return blend(real, steps, trust.share(plan.most_share, self.replay.size)), walkers
 
     def sample(
         self, key: Array, count: int, steps: int, initial: float = 0, newest: int | None = None

@@ -94,7 +94,7 @@ def without_unused(settings: Settings) -> Settings:
     if settings.get("loss") != "none":
         return settings
     unused = {"ensemble", "case", "focus", "adapt", "reward_rate", "loss_horizon"}
-    unused |= {"nearby_starts", "start_noise"}
+    unused |= {"nearby_starts", "start_noise", "rest"}
     if _defaults(settings, loss="none").planner != "reinforce":
         unused |= {"rollout_length", "initial_starts"}
     return {n: v for n, v in settings.items() if n not in unused and not n.startswith("model")}
