@@ -68,13 +68,13 @@ class TrainConfig:
         "on",
         "Lowers the next two as the model's held-out errors grow; off if --model-share is given.",
     )
+    model_share: float = setting(0.8, "The share of a planner's batch that is imagined.", 0, 1)
+    rollout_length: int = setting(10, "Steps of each rollout; 1 without --adapt.", 1, 10_000)
     rest: Literal["on", "off"] = setting(
         "on",
         "Sets aside a model that --adapt finds poor, and gives the planner --early-boost times its "
         "updates meanwhile; on for the focused loss only.",
     )
-    model_share: float = setting(0.8, "The share of a planner's batch that is imagined.", 0, 1)
-    rollout_length: int = setting(10, "Steps of each rollout; 1 without --adapt.", 1, 10_000)
     loss_horizon: int = setting(1, "Steps that the loss sees; follows --rollout-length.", 1, 10_000)
     initial_starts: float = setting(0.0, "The share of rollouts from episodes' first states.", 0, 1)
     nearby_starts: float = setting(0.0, "The share of rollouts from near a recorded state.", 0, 1)
